@@ -1,0 +1,2 @@
+network_def: {}
+weights: model.pt

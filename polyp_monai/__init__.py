@@ -1,0 +1,24 @@
+"""Polyp segmentation for colonoscopy stills and video. Research software, not a medical device."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+# These libraries report usage unless told otherwise before they are imported.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from polyp_monai.inference.segmenter import Segmenter
+
+__version__ = "0.1.0"
+__all__ = ["Segmenter", "__version__"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import PyTorch only for those who ask for the `Segmenter`."""
+    if name == "Segmenter":
+        from polyp_monai.inference.segmenter import Segmenter
+
+        return Segmenter
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,19 @@
+"""Every name that the bundle's configs use. Stored bundles depend on these, so they are never renamed."""
+
+from polyp_monai.bundle.settings import check_settings, root, settings
+from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
+from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
+from polyp_monai.data.splits import TrainingData
+from polyp_monai.data.transforms import LoadImageRGBd, PairToTensord, PrepareFramed, ShrinkPaird
+from polyp_monai.inference.devices import pick_device
+from polyp_monai.inference.models import StoredModel, load_weights
+from polyp_monai.inference.window import FrameInferer
+from polyp_monai.training.loss import StructureLoss
+from polyp_monai.training.optimization import WeightAverage, create_optimizer
+from polyp_monai.training.processes import create_loader, start_processes, stop_processes
+from polyp_monai.training.progress import Progress
+from polyp_monai.training.run import Run
+from polyp_monai.training.start import create_network, describe_model
+from polyp_monai.training.tracking import Tracking
+from polyp_monai.training.trainer import MultiScaleTrainer
+from polyp_monai.training.validation import Validate, ValidationScore

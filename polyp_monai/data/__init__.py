@@ -1,0 +1,1 @@
+"""Pairing, manifests, splits, checks, MONAI transforms and synthetic phantoms."""

@@ -1,0 +1,95 @@
+"""Checking a data set before it is trusted."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from polyp_monai.data.pairing import find_samples
+from polyp_monai.data.samples import Sample
+from polyp_monai.errors import MediaError
+from polyp_monai.media.masks import read_mask
+from polyp_monai.media.sources import read_image
+from polyp_monai.parallel import thread_map
+
+
+@dataclass(frozen=True)
+class CheckedSample:
+    """A sample that reads well, with hashes of its decoded pixels and the share of it that is polyp."""
+
+    sample: Sample
+    source: int
+    """Which of the checked folders or manifests it came from."""
+    image_hash: str
+    mask_hash: str
+    coverage: float
+
+
+@dataclass
+class CheckReport:
+    """`problems` make a data set unusable as it is; `notes` deserve a look."""
+
+    checked: list[CheckedSample] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the pixels and the labels, whatever the files are called."""
+        pairs = sorted(f"{entry.source}{entry.image_hash}{entry.mask_hash}" for entry in self.checked)
+        return hashlib.sha256("".join(pairs).encode()).hexdigest()[:32]
+
+
+def read_pair(image: str | Path, mask: str | Path | None) -> tuple[np.ndarray, np.ndarray]:
+    """An RGB frame and its boolean mask, which is empty for a polyp-free image."""
+    frame = read_image(image)
+    label = read_mask(mask) if mask else np.zeros(frame.shape[:2], bool)
+    if label.shape != frame.shape[:2]:
+        sizes = [f"{array.shape[1]}x{array.shape[0]}" for array in (label, frame)]
+        raise MediaError(f"{mask}: size mismatch: the mask is {sizes[0]} but {Path(image).name} is {sizes[1]}")
+    return frame, label
+
+
+def check_data(sources: Sequence[str | Path]) -> CheckReport:
+    """Decode every pair in these folders or manifests. Each of them, and each set within, counts as a split."""
+    report = CheckReport()
+    listings = [find_samples(source) for source in sources]
+    report.problems += [problem for listing in listings for problem in listing.problems]
+    samples = [(index, sample) for index, listing in enumerate(listings) for sample in listing.samples]
+    for outcome in thread_map(lambda numbered: _inspect(*numbered), samples):
+        if isinstance(outcome, str):
+            report.problems.append(outcome)
+            continue
+        report.checked.append(outcome)
+        if outcome.sample.mask and outcome.coverage == 0:
+            report.notes.append(f"{outcome.sample.mask}: the mask is empty, so the image counts as polyp-free")
+        elif outcome.coverage > 0.95:
+            report.notes.append(f"{outcome.sample.mask}: the mask covers {outcome.coverage:.0%} of the image")
+        elif 0 < outcome.coverage < 1e-4:
+            report.notes.append(f"{outcome.sample.mask}: the mask marks only a few pixels")
+    _find_duplicates(report)
+    return report
+
+
+def _inspect(source: int, sample: Sample) -> CheckedSample | str:
+    try:
+        frame, mask = read_pair(sample.image, sample.mask)
+    except MediaError as error:
+        return str(error)
+    image_hash, mask_hash = (hashlib.sha256(array.data).hexdigest() for array in (frame, np.packbits(mask)))
+    return CheckedSample(sample, source, image_hash, mask_hash, np.count_nonzero(mask) / mask.size)
+
+
+def _find_duplicates(report: CheckReport) -> None:
+    copies = defaultdict(list)
+    for entry in report.checked:
+        copies[entry.image_hash].append(entry)
+    for first, *others in copies.values():
+        for other in others:
+            if (other.source, other.sample.subset) == (first.source, first.sample.subset):
+                report.notes.append(f"{other.sample.image}: duplicate of {first.sample.image}")
+            else:
+                report.problems.append(f"{other.sample.image}: duplicate of {first.sample.image} in another split")

@@ -1,0 +1,139 @@
+"""Polyp-free frames made from frames with a polyp.
+
+Every benchmark image holds a polyp, so a network trained on them alone finds one everywhere. Each edit here can
+either remove the polyp or keep it, and training uses both, so that the edit itself tells the network nothing.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+from monai.transforms import RandomizableTransform, Transform
+from numpy.random import RandomState
+
+from polyp_monai.media.view import resize
+
+Pair = tuple[np.ndarray, np.ndarray]
+_GRID = 64
+_TRIES = 40
+
+
+def _coarse(image: np.ndarray, label: np.ndarray) -> Pair:
+    """On a small grid: where there is lit mucosa, and where there is polyp or its margin."""
+    lit = resize(image, _GRID, _GRID).max(axis=2) > 25
+    polyp = cv2.dilate((resize(label, _GRID, _GRID) > 0).astype(np.uint8), np.ones((5, 5), np.uint8))
+    return lit, polyp > 0
+
+
+def crop(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+    """Zoom into a large part of the frame, and often give it the cut corners of a whole frame."""
+    lit, polyp = _coarse(image, label)
+    for side in np.linspace(random.uniform(0.55, 0.85), 0.33, _TRIES) * _GRID:
+        stretch = np.exp(random.uniform(-0.3, 0.3))
+        width, height = min(int(side * stretch), _GRID), min(int(side / stretch), _GRID)
+        left, top = random.randint(_GRID - width + 1), random.randint(_GRID - height + 1)
+        box = np.s_[top : top + height, left : left + width]
+        inside = polyp[box].sum()
+        if lit[box].mean() > 0.75 and (inside >= 0.7 * polyp.sum() if keep else inside == 0):
+            x0, y0, x1, y1 = np.array([left, top, left + width, top + height]) * len(image) // _GRID
+            image, label = (resize(array[y0:y1, x0:x1], len(array), len(array)) for array in (image, label))
+            if random.rand() < 0.6:
+                distance = np.abs(np.linspace(-1, 1, len(image)))
+                picture = distance[:, None] + distance < random.uniform(1.45, 1.8)
+                return image * picture[..., None], label * picture
+            return image, label
+    return None
+
+
+def mirror(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+    """Replace one side of the frame by a squeezed reflection of the other."""
+    polyp = _coarse(image, label)[1]
+    for turns in random.permutation(4):
+        columns = np.flatnonzero(np.rot90(polyp, turns).any(axis=0)) / _GRID
+        low, high = (max(columns[-1], 0.45), 0.85) if keep else (max(0.45, columns[0] - 0.1), min(columns[0], 0.85))
+        if low < high:
+            side, fold = len(image), int(random.uniform(low, high) * len(image))
+            kept = (np.ascontiguousarray(np.rot90(array, turns)[:, :fold]) for array in (image, label))
+            image, label = (np.hstack([part, resize(part, side - fold, side)[:, ::-1]]) for part in kept)
+            return image, label
+    return None
+
+
+def cover(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+    """Blend mucosa from elsewhere in the frame over the polyp or, to keep it, over another spot of its shape."""
+    lit, polyp = _coarse(image, label)
+    rows, columns = np.nonzero(cv2.dilate(polyp.astype(np.uint8), np.ones((5, 5), np.uint8)))
+    low, high = (-rows.min(), -columns.min()), (_GRID - rows.max(), _GRID - columns.max())
+    clear = lit & ~polyp
+    shifts = [shift for shift in random.randint(low, high, (_TRIES, 2)) if _fits(clear, polyp, rows, columns, shift)]
+    if len(shifts) < 2:
+        return None
+    target, donor = (shifts[1] if keep else np.zeros(2, int)), shifts[0]
+    patch = np.zeros((_GRID, _GRID), np.float32)
+    patch[rows + target[0], columns + target[1]] = 1
+    side = len(image)
+    moved = np.roll(image, tuple((target - donor) * side // _GRID), axis=(0, 1))
+    # Match the donor's shading to the target's, judged from the ring around the patch.
+    ring = (cv2.dilate(patch, np.ones((5, 5), np.uint8)) - patch)[..., None] * lit[..., None] + 1e-6
+    around = [cv2.GaussianBlur((resize(one, _GRID, _GRID) + 8.0) * ring, (0, 0), 5) for one in (image, moved)]
+    shading = resize((around[0] / around[1]).clip(0.4, 2.5).astype(np.float32), side, side)
+    weight = resize(cv2.GaussianBlur(patch, (0, 0), 1.2), side, side)[..., None]
+    return (image + weight * (moved * shading - image)).clip(0, 255).astype(np.uint8), label if keep else label * 0
+
+
+def _fits(clear: np.ndarray, polyp: np.ndarray, rows: np.ndarray, columns: np.ndarray, shift: np.ndarray) -> bool:
+    spot = (rows + shift[0], columns + shift[1])
+    return bool(clear[spot].mean() > 0.9 and not polyp[spot].any())
+
+
+def blind(image: np.ndarray, random: RandomState) -> np.ndarray:
+    """A frame on which nothing can be judged: badly blurred, black, white or one colour."""
+    side = len(image)
+    if random.rand() < 0.7:
+        blurred = cv2.GaussianBlur(resize(image, 128, 128), (0, 0), 128 * np.exp(random.uniform(-3.8, -2.3)))
+        return resize(blurred, side, side)
+    colour = [0, 255, random.randint(256), image.mean(axis=(0, 1))][random.randint(4)]
+    noise = random.normal(0, random.choice([0, 3]), image.shape)
+    return (colour + noise).clip(0, 255).astype(np.uint8)
+
+
+_EDITS: tuple[Callable[[np.ndarray, np.ndarray, bool, RandomState], Pair | None], ...] = (crop, mirror, cover)
+_EDIT_SHARES = (0.5, 0.2, 0.3)
+
+
+def edit(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+    """Apply one of the edits to a square pair. None if there is no polyp, or it is too large for all of them."""
+    if resize(label, _GRID, _GRID).any():
+        for index in random.choice(len(_EDITS), len(_EDITS), replace=False, p=_EDIT_SHARES):
+            if edited := _EDITS[index](image, label, keep, random):
+                return edited
+    return None
+
+
+class RandPolypFreed(RandomizableTransform):
+    """Make up to `share` of the samples polyp-free, and edit almost as many alike while keeping their polyp."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image, label = data["image"], data["label"]
+        draw = self.R.rand()
+        if draw < 0.12 * self.share:
+            image, label = blind(image, self.R), label * 0
+        elif draw < 1.7 * self.share:
+            image, label = edit(image, label, draw >= self.share, self.R) or (image, label)
+        return {**data, "image": image, "label": label}
+
+
+class MakePolypFreed(Transform):
+    """Make a validation item polyp-free if it has an `erase` seed, the same way every time."""
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        if "erase" not in data or not data["label"].any():
+            return dict(data)
+        random = RandomState(data["erase"])
+        edited = edit(data["image"], data["label"], False, random)
+        return {**data, "image": edited[0] if edited else blind(data["image"], random), "label": data["label"] * 0}

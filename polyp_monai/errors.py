@@ -1,0 +1,17 @@
+"""Errors that the user can fix. The command line prints them without a traceback."""
+
+
+class PolypError(ValueError):
+    """Something is wrong with the data, the model or the run folder; the message names it."""
+
+
+class UsageError(PolypError):
+    """A setting or an argument is wrong."""
+
+
+class MediaError(PolypError):
+    """One file cannot be used. A batch reports it and goes on."""
+
+
+class NotEndoscopyError(MediaError):
+    """A sound file that holds something else, such as a CT slice. A batch names and skips it."""

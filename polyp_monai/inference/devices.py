@@ -1,0 +1,33 @@
+"""Choosing the device and the precision."""
+
+import os
+
+import torch
+
+from polyp_monai.errors import UsageError
+
+
+def pick_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` is this process's GPU if there is one, else the CPU."""
+    if name == "auto":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise UsageError(f"Unknown device {name!r}. Use auto, cpu, cuda or cuda:N.") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UsageError(f"There is no {device}: PyTorch sees {torch.cuda.device_count()} GPU(s). Use cpu.")
+    return device
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that this hardware computes natively, if any."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+
+
+def autocast(device: torch.device, enabled: bool) -> torch.autocast:
+    """Mixed precision, where it is asked for and the hardware has it."""
+    dtype = half_precision(device) if enabled else None
+    return torch.autocast(device.type, dtype, enabled=dtype is not None)

@@ -1,0 +1,98 @@
+"""Opening a stored model. Its configs are read as data, so opening a bundle runs none of its code."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+
+from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.networks import NETWORKS, PolypNetwork
+from polyp_monai.resources import BUNDLE
+
+FORMAT = 1
+FORMAT_KEY = "polyp_monai_format"
+SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "realtime.yaml")}
+"""Each shipped model's configs in the built-in bundle; later ones override earlier ones."""
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """All that inference needs besides the weights."""
+
+    architecture: str
+    network_args: dict[str, Any]
+    """The network's constructor arguments, with `encoder` and without `pretrained`."""
+    image_size: int
+    threshold: float
+    field_of_view: bool
+
+    def build(self, pretrained: bool | str = False) -> PolypNetwork:
+        if self.architecture not in NETWORKS:
+            raise UsageError(f"architecture must be {' or '.join(NETWORKS)}, not {self.architecture!r}")
+        try:
+            return NETWORKS[self.architecture](pretrained=pretrained, **self.network_args)
+        except TypeError as error:
+            raise UsageError(f"Wrong network_args: {error}") from error
+
+    def as_config(self) -> dict[str, Any]:
+        """The entries of `inference.yaml` that describe this model."""
+        network = {"_target_": f"polyp_monai.networks.{self.architecture}", "pretrained": False, **self.network_args}
+        return {
+            "network_def": network,
+            "image_size": self.image_size,
+            "threshold": self.threshold,
+            "field_of_view": self.field_of_view,
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "ModelSpec":
+        arguments = {key: value for key, value in config["network_def"].items() if key != "pretrained"}
+        architecture = arguments.pop("_target_").rpartition(".")[2]
+        return cls(architecture, arguments, config["image_size"], config["threshold"], config["field_of_view"])
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model on disk."""
+
+    name: str
+    spec: ModelSpec
+    weights: Path
+
+    @classmethod
+    def find(cls, model: str | Path) -> "StoredModel":
+        """`model` is a shipped model's name, a bundle folder, or a run folder that holds one."""
+        if model in SHIPPED:
+            return cls._read(str(model), BUNDLE, SHIPPED[str(model)])
+        for root in (Path(model), Path(model) / "bundle"):
+            if (root / "configs" / "inference.yaml").is_file():
+                return cls._read(Path(model).resolve().name, root, ("inference.yaml",))
+        raise UsageError(f"{model} is neither a bundle folder nor a shipped model ({', '.join(SHIPPED)})")
+
+    @classmethod
+    def _read(cls, name: str, root: Path, config_names: tuple[str, ...]) -> "StoredModel":
+        try:
+            version = json.loads((root / "configs" / "metadata.json").read_text(encoding="utf-8-sig"))[FORMAT_KEY]
+            config: dict[str, Any] = {}
+            for config_name in config_names:
+                config |= yaml.safe_load((root / "configs" / config_name).read_bytes())
+            if version <= FORMAT:
+                return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"])
+        except (OSError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
+            raise PolypError(f"{root} is not a whole polyp-monai bundle ({error!r})") from error
+        raise PolypError(f"{root} has format {version} and this release reads up to {FORMAT}. Upgrade polyp-monai.")
+
+    def load(self) -> PolypNetwork:
+        return load_weights(self.spec.build(), self.weights)
+
+
+def load_weights(network: PolypNetwork, path: str | Path) -> PolypNetwork:
+    """Load a `model.pt` strictly."""
+    try:
+        network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # a damaged archive fails in zipfile, pickle or torch
+        raise PolypError(f"Cannot load the weights {path}: {str(error)[:300]}") from error
+    return network

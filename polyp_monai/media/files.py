@@ -1,0 +1,61 @@
+"""Listing folders and writing files safely."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+STILL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+DICOM_SUFFIXES = (".dcm", ".dicom")
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
+
+
+def suffix(path: Path) -> str:
+    """The extension in lower case; `.nii.gz` counts as one."""
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def without_suffix(path: Path) -> Path:
+    return path.with_name(path.name[: len(path.name) - len(suffix(path))])
+
+
+def is_litter(name: str) -> bool:
+    """Whether this is a hidden file, or something that macOS or Windows leaves in folders."""
+    return name.startswith(".") or name.lower() in _LITTER or name.endswith(":Zone.Identifier")
+
+
+def walk(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every file below `folder` but the litter, in name order. Links are followed unless they form a loop."""
+    if (real := folder.resolve()) in _above:
+        return
+    for entry in sorted(folder.iterdir()):
+        if is_litter(entry.name):
+            continue
+        if entry.is_dir():
+            yield from walk(entry, (*_above, real))
+        else:
+            yield entry
+
+
+@contextmanager
+def atomic(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Give a hidden name to write to, and move that file to `path` only if the block succeeds.
+
+    `durable` also waits for the disk, so that the file survives a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".part-{path.name}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")

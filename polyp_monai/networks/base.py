@@ -1,0 +1,70 @@
+"""What both networks share: encoder, decoder and an optional presence head."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from polyp_monai.networks.encoders import Encoder
+from polyp_monai.networks.layers import resize_like
+
+
+class Heads(NamedTuple):
+    """What a network returns in training mode."""
+
+    maps: Tensor
+    """(B, heads, H, W) logits, a channel for each supervised head."""
+    presence: Tensor | None
+    """(B, 1, 1, 1) logits that the frame holds a polyp, if the network has that head."""
+
+
+class PresenceHead(nn.Module):
+    """Judges whether the region that the decoder proposes is a polyp at all.
+
+    The two deepest levels are pooled under the proposal, so on a polyp-free frame the head always trains on the
+    most polyp-like spot.
+    """
+
+    def __init__(self, channels: list[int], width: int = 48) -> None:
+        super().__init__()
+        self.deep = nn.Conv2d(channels[2], width, 1)
+        self.deepest = nn.Conv2d(channels[3], width, 1)
+        self.judge = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.GELU(), nn.Linear(width, 1))
+
+    def forward(self, levels: list[Tensor], proposal: Tensor) -> Tensor:
+        features = F.gelu(self.deep(levels[2]) + resize_like(self.deepest(levels[3]), levels[2]))
+        logits = proposal.detach().float().clamp(-30.0, 30.0)
+        weights = (-F.softplus(-logits)).flatten(2).softmax(dim=-1)
+        pooled = resize_like(features, proposal).flatten(2) @ weights.transpose(1, 2).to(features.dtype)
+        return self.judge(pooled.squeeze(-1)).view(-1, 1, 1, 1)
+
+
+class PolypNetwork(nn.Module):
+    """(B, 3, H, W) RGB in [0, 1] to (B, 1, H, W) logits, for any H and W. In training mode, to `Heads`.
+
+    With a presence head, no pixel's logit exceeds the frame's.
+
+    Args:
+        encoder: gives four levels.
+        decoder: takes them and returns the prediction and the stacked heads, at the finest level's size.
+        presence: whether to add a `PresenceHead`.
+    """
+
+    def __init__(self, encoder: Encoder, decoder: nn.Module, presence: bool) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.decoder = decoder
+        self.presence = PresenceHead(encoder.channels) if presence else None
+
+    def forward(self, image: Tensor) -> Tensor:
+        levels = self.encoder(image)
+        prediction, maps = self.decoder(levels)
+        presence: Tensor | None = None
+        if self.presence is not None:
+            presence = self.presence(levels, prediction).float()
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips the block only in this form)
+            if self.training:
+                return Heads(resize_like(maps.float().contiguous(), image), presence)  # type: ignore[return-value]
+        logits = resize_like(prediction.float(), image)
+        return logits if presence is None else torch.minimum(logits, presence)

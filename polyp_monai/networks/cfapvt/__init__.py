@@ -1,0 +1,1 @@
+"""CFA-PVT: stage bridging, feature enhancement and a global adaptive module."""

@@ -1,0 +1,1 @@
+"""The loss, the training step, its Ignite handlers, and the bundle that a run writes."""
