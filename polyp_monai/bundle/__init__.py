@@ -1,9 +1,10 @@
 """Every name that the bundle's configs use. Stored bundles depend on these, so they are never renamed."""
 
+from polyp_monai.bundle.inference import RestoreFramed, SaveImageMaskd, ScoreFrames, list_images, list_pairs
 from polyp_monai.bundle.settings import check_settings, root, settings
 from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
 from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
-from polyp_monai.data.splits import TrainingData
+from polyp_monai.data.splits import TrainingData, as_items
 from polyp_monai.data.transforms import LoadImageRGBd, PairToTensord, PrepareFramed, ShrinkPaird
 from polyp_monai.inference.devices import pick_device
 from polyp_monai.inference.models import StoredModel, load_weights
@@ -17,3 +18,42 @@ from polyp_monai.training.start import create_network, describe_model
 from polyp_monai.training.tracking import Tracking
 from polyp_monai.training.trainer import MultiScaleTrainer
 from polyp_monai.training.validation import Validate, ValidationScore
+
+__all__ = [
+    "FrameInferer",
+    "LoadImageRGBd",
+    "MakePolypFreed",
+    "MultiScaleTrainer",
+    "PairToTensord",
+    "PrepareFramed",
+    "Progress",
+    "RandAppearanced",
+    "RandGeometryd",
+    "RandPolypFreed",
+    "RestoreFramed",
+    "Run",
+    "SaveImageMaskd",
+    "ScoreFrames",
+    "ShrinkPaird",
+    "StoredModel",
+    "StructureLoss",
+    "Tracking",
+    "TrainingData",
+    "Validate",
+    "ValidationScore",
+    "WeightAverage",
+    "as_items",
+    "check_settings",
+    "create_loader",
+    "create_network",
+    "create_optimizer",
+    "describe_model",
+    "list_images",
+    "list_pairs",
+    "load_weights",
+    "pick_device",
+    "root",
+    "settings",
+    "start_processes",
+    "stop_processes",
+]

@@ -21,6 +21,7 @@ Caller = TypeVar("Caller")
 
 # Ids that MONAI's own `--tracking mlflow` adds.
 _ADDED_BY_MONAI = {"_meta_", "tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0"}
+_CONFIGS = {"training": "train.yaml", "inference": "inference.yaml"}
 _WHOLE_FROM = {"epochs": 1, "batch_size": 1, "val_interval": 1, "tiles": 1, "image_size": 32, "workers": 0, "seed": 0}
 _FRACTIONS = ("threshold", "val_fraction", "polyp_free_share", "average_decay")
 
@@ -46,7 +47,9 @@ def root() -> str:
 
 
 def _defaults(*names: str) -> dict[str, Any]:
-    return {key: value for name in names for key, value in yaml.safe_load((BUNDLE / "configs" / name).read_bytes()).items()}
+    return {
+        key: value for name in names for key, value in yaml.safe_load((BUNDLE / "configs" / name).read_bytes()).items()
+    }
 
 
 def _is_setting(value: Any) -> bool:
@@ -69,26 +72,37 @@ def check_settings(workflow: str) -> None:
     config = _config()
     defaults = _defaults(f"{workflow}.yaml")
     text = json.dumps(config, default=str)
-    layered = {key for other in ("train", "inference") if f"check_settings('{other}')" in text for key in _defaults(f"{other}.yaml")}
+    # MONAI's habit is to lay evaluate.yaml over another config, whose ids then go unused.
+    layered = _defaults(*(name for run_id, name in _CONFIGS.items() if run_id in config))
     for key, value in config.items():
         if key in defaults:
             if _is_setting(defaults[key]) and _is_setting(value):
-                config[key] = _checked(key, value, defaults[key])
-        elif key not in _ADDED_BY_MONAI | layered and not re.search(rf"[@%]{re.escape(key)}\b", text):
+                config[key] = _checked(key, _as_meant(value), defaults[key])
+        elif key not in {*_ADDED_BY_MONAI, *layered} and not re.search(rf"[@%]{re.escape(key)}\b", text):
             close = difflib.get_close_matches(key, defaults, n=1)
             raise UsageError(f"Unknown setting {key!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
 
 
+def _as_meant(value: Any) -> Any:
+    """MONAI's command line reads `false` as text, and YAML does the same with `1e-4`."""
+    if isinstance(value, dict):
+        return {key: _as_meant(one) for key, one in value.items()}
+    if not isinstance(value, str):
+        return value
+    if re.fullmatch(r"\d+(\.\d*)?e-\d+", value):
+        return float(value)
+    return {"true": True, "false": False, "null": None}.get(value.lower(), value)
+
+
 def _checked(key: str, value: Any, default: Any) -> Any:
-    if isinstance(value, str) and isinstance(default, bool | int | float):
-        value = {"true": True, "false": False}.get(value.lower(), value)
-        if re.fullmatch(r"[\d.]+e-?\d+", str(value)):  # YAML reads 1e-4 as text
-            value = float(value)
     number = isinstance(value, int | float) and not isinstance(value, bool)
     if value is None and default is None:
         return value
     if key in _WHOLE_FROM:
-        fits, wanted = number and isinstance(value, int) and value >= _WHOLE_FROM[key], f"a whole number from {_WHOLE_FROM[key]}"
+        fits, wanted = (
+            number and isinstance(value, int) and value >= _WHOLE_FROM[key],
+            f"a whole number from {_WHOLE_FROM[key]}",
+        )
     elif key in _FRACTIONS:
         fits, wanted = number and 0 <= value < 1, "at least 0 and below 1"
     elif isinstance(default, bool):
@@ -96,7 +110,11 @@ def _checked(key: str, value: Any, default: Any) -> Any:
     elif isinstance(default, int | float):
         fits, wanted = number and value >= 0, "a number that is not negative"
     elif isinstance(default, list):
-        fits = isinstance(value, list | tuple) and bool(value) and all(isinstance(one, int | float) and one > 0 for one in value)
+        fits = (
+            isinstance(value, list | tuple)
+            and bool(value)
+            and all(isinstance(one, int | float) and one > 0 for one in value)
+        )
         wanted = f"a list of positive numbers, such as {default}"
     else:
         return value

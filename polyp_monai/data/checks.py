@@ -64,12 +64,12 @@ def check_data(sources: Sequence[str | Path]) -> CheckReport:
             report.problems.append(outcome)
             continue
         report.checked.append(outcome)
-        if outcome.sample.mask and outcome.coverage == 0:
-            report.notes.append(f"{outcome.sample.mask}: the mask is empty, so the image counts as polyp-free")
-        elif outcome.coverage > 0.95:
+        if outcome.coverage > 0.95:
             report.notes.append(f"{outcome.sample.mask}: the mask covers {outcome.coverage:.0%} of the image")
         elif 0 < outcome.coverage < 1e-4:
             report.notes.append(f"{outcome.sample.mask}: the mask marks only a few pixels")
+    if empty := [entry.sample.mask for entry in report.checked if entry.sample.mask and not entry.coverage]:
+        report.notes.append(f"{len(empty)} empty mask(s) count as polyp-free, such as {', '.join(map(str, empty[:3]))}")
     _find_duplicates(report)
     return report
 

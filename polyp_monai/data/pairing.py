@@ -1,5 +1,6 @@
 """Finding images and their masks, always by name."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,8 +9,8 @@ from pathlib import Path
 from polyp_monai.data.manifests import read_manifest
 from polyp_monai.data.samples import Listing, Sample
 from polyp_monai.errors import PolypError
-from polyp_monai.media.files import DICOM_SUFFIXES, suffix, walk, without_suffix
-from polyp_monai.media.masks import MASK_SUFFIXES
+from polyp_monai.media.files import MASK_SUFFIXES, suffix, walk, without_suffix
+from polyp_monai.media.sources import is_dicom
 
 IMAGE_FOLDERS = {"images", "image", "imgs", "img", "original", "originals", "frames"}
 MASK_FOLDERS = {"masks", "mask", "groundtruth", "gt", "labels", "label", "annotations"}
@@ -33,8 +34,8 @@ def find_samples(data: str | Path) -> Listing:
 
 
 def pictures(folder: Path) -> list[Path]:
-    """Every file below `folder` whose extension is that of an image or a mask."""
-    return [path for path in walk(folder) if suffix(path) in (*MASK_SUFFIXES, *DICOM_SUFFIXES)]
+    """Every file below `folder` that may be an image or a mask."""
+    return [path for path in walk(folder) if suffix(path) in MASK_SUFFIXES or is_dicom(path)]
 
 
 def pair_by_name(images: dict[Path, Path], masks: dict[Path, Path]) -> tuple[dict[Path, Path], list[str], list[Path]]:
@@ -115,3 +116,17 @@ def _sort_flat_folder(paths: Iterable[Path], images: dict[Path, Path], masks: di
             masks[Path(path.name)] = path
         elif not re.fullmatch(r"cp\d+", name):
             images[Path(path.name)] = path
+
+
+def find_masks(source: Path) -> dict[Path, Path]:
+    """The masks in a folder of masks, a data folder or a manifest, each under the name its prediction would have."""
+    if source.is_dir():
+        try:
+            samples = find_samples(source).samples
+        except PolypError:
+            return {path.relative_to(source): path for path in pictures(source)}
+    else:
+        samples = find_samples(source).samples
+    labelled = {sample.image.absolute(): sample.mask for sample in samples if sample.mask}
+    above = os.path.commonpath([image.parent for image in labelled] or [source])
+    return {image.relative_to(above): mask for image, mask in labelled.items()}

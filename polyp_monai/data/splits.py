@@ -86,7 +86,7 @@ class TrainingData:
 
 def as_items(samples: Sequence[Sample]) -> list[dict[str, Any]]:
     """Samples as MONAI's dictionaries. The label of a polyp-free image is an empty string."""
-    return [{"image": str(one.image), "label": str(one.mask or ""), "subset": one.subset} for one in samples]
+    return [{"image": str(one.image), "label": str(one.mask or "")} for one in samples]
 
 
 def _refuse_held_out_sets(source: Path, subsets: set[str]) -> None:

@@ -8,6 +8,9 @@ from pathlib import Path
 STILL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 DICOM_SUFFIXES = (".dcm", ".dicom")
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv")
+SOURCE_SUFFIXES = (*STILL_SUFFIXES, *VIDEO_SUFFIXES, *NIFTI_SUFFIXES, *DICOM_SUFFIXES)
+MASK_SUFFIXES = (*STILL_SUFFIXES, *NIFTI_SUFFIXES, ".nrrd")
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}
 
 
@@ -17,7 +20,9 @@ def suffix(path: Path) -> str:
 
 
 def without_suffix(path: Path) -> Path:
-    return path.with_name(path.name[: len(path.name) - len(suffix(path))])
+    """Only a known extension is removed: the last part of a DICOM UID is none."""
+    known = suffix(path) in (*SOURCE_SUFFIXES, *MASK_SUFFIXES)
+    return path.with_name(path.name[: -len(suffix(path))]) if known else path
 
 
 def is_litter(name: str) -> bool:

@@ -6,11 +6,10 @@ import cv2
 import numpy as np
 
 from polyp_monai.errors import MediaError
-from polyp_monai.media.files import NIFTI_SUFFIXES, STILL_SUFFIXES, suffix
+from polyp_monai.media.files import NIFTI_SUFFIXES, suffix
 from polyp_monai.media.pixels import check_size, reading
 from polyp_monai.media.stills import read_pages
 
-MASK_SUFFIXES = (*STILL_SUFFIXES, *NIFTI_SUFFIXES, ".nrrd")
 _ADVICE = "Save it with a black background and every polyp in one value."
 
 

@@ -1,0 +1,2 @@
+# Ablation, after cfapvt: no global context block.
++network_args: {adaptive: false}

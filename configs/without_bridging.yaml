@@ -1,0 +1,2 @@
+# Ablation, after cfapvt: stages 2 to 4 are summed.
++network_args: {bridging: false}

@@ -1,0 +1,2 @@
+# Ablation, after cfapvt: no feature enhancement.
++network_args: {enhancement: false}

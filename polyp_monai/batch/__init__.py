@@ -1,0 +1,1 @@
+"""Prediction over files and folders: what is read, what is written where, and continuing after a stop."""

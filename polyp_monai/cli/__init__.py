@@ -1,0 +1,1 @@
+"""The `polyp-monai` command: argument parsing and printing."""

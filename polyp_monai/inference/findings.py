@@ -1,0 +1,93 @@
+"""From the network's logits to a mask and its polyps."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from polyp_monai.media.view import View, restore
+
+
+@dataclass(frozen=True, eq=False)
+class Polyp:
+    """One connected region of a mask, in the frame's pixels.
+
+    Attributes:
+        box: left, top, right, bottom; right and bottom are exclusive.
+        region: the mask within the box.
+        confidence: the mean probability over the region. It ranks polyps, and is not calibrated.
+        finding: in a video, the number of the finding that this is a sighting of.
+        bridged: in a video, whether the network missed it in this frame and tracking filled it in.
+    """
+
+    box: tuple[int, int, int, int]
+    region: np.ndarray = field(repr=False)
+    confidence: float
+    finding: int | None = None
+    bridged: bool = False
+
+    @property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.region))
+
+    @cached_property
+    def outline(self) -> list[list[int]]:
+        """The outer boundary as [x, y] points."""
+        contours = cv2.findContours(self.region.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        return (max(contours, key=len)[:, 0] + self.box[:2]).tolist()
+
+    def as_json(self) -> dict[str, Any]:
+        record = {"box": self.box, "area": self.area, "confidence": round(self.confidence, 4), "outline": self.outline}
+        return record if self.finding is None else {"finding": self.finding, "bridged": self.bridged, **record}
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What the model sees in one frame.
+
+    Attributes:
+        mask: boolean (H, W).
+        probability: float32 (H, W).
+        polyps: the mask's regions, largest first.
+    """
+
+    mask: np.ndarray = field(repr=False)
+    probability: np.ndarray = field(repr=False)
+    polyps: list[Polyp]
+
+    @classmethod
+    def from_logits(cls, logits: np.ndarray, view: View, threshold: float) -> "Result":
+        if not np.isfinite(logits).all():
+            raise FloatingPointError("The network's output is not finite; its weights may be damaged")
+        probability = restore(logits, view)
+        mask = probability > threshold
+        return cls(mask, probability, find_polyps(mask, probability))
+
+
+def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:
+    """The 8-connected regions of `mask`, largest first."""
+    x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+    if not width:
+        return []
+    marked = np.s_[y : y + height, x : x + width]
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask[marked].astype(np.uint8))
+    polyps = []
+    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable"):
+        left, top, across, down = stats[label, :4].tolist()
+        window = np.s_[top : top + down, left : left + across]
+        region = labels[window] == label
+        box = (x + left, y + top, x + left + across, y + top + down)
+        polyps.append(Polyp(box, region, float(probability[marked][window][region].mean())))
+    return polyps
+
+
+def paint(polyps: list[Polyp], shape: tuple[int, ...]) -> np.ndarray:
+    """The mask that these polyps make."""
+    mask = np.zeros(shape, bool)
+    for polyp in polyps:
+        left, top, right, bottom = polyp.box
+        window = mask[top:bottom, left:right]
+        window |= polyp.region[: window.shape[0], : window.shape[1]]
+    return mask

@@ -1,0 +1,36 @@
+import numpy as np
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from polyp_monai.data import polyp_free
+from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
+from polyp_monai.evaluation.overlap import dice
+
+seeds = st.integers(0, 10_000)
+
+
+def blue_polyp(seed):
+    """Red mucosa with a blue polyp, so that the image itself shows where the polyp went."""
+    top, left = np.random.default_rng(seed).integers(5, 95, 2)
+    image, label = np.full((128, 128, 3), (200, 60, 0), np.uint8), np.zeros((128, 128), np.uint8)
+    image[top : top + 26, left : left + 22], label[top : top + 26, left : left + 22] = (0, 60, 255), 255
+    return image, label
+
+
+@given(seeds)
+def test_the_label_moves_with_the_image_and_the_cache_is_untouched(seed):
+    image, label = blue_polyp(seed)
+    moved = RandGeometryd(96, True, True, (0.7, 1.4)).set_random_state(seed)({"image": image, "label": label})
+    RandAppearanced(1).set_random_state(seed)({"image": image})
+    assert dice(moved["image"][..., 2] > 127, moved["label"] > 127) > 0.99
+    assert all(map(np.array_equal, (image, label), blue_polyp(seed)))
+
+
+@given(seeds, st.sampled_from([polyp_free.crop, polyp_free.mirror, polyp_free.cover]), st.booleans())
+def test_an_edit_removes_the_polyp_or_keeps_it_labelled(seed, edit, keep):
+    edited = edit(*blue_polyp(seed), keep, np.random.RandomState(seed))
+    assume(edited)
+    image, label = edited
+    assert image.shape == (128, 128, 3)
+    assert label.any() == keep
+    assert dice(image[..., 2] > 127, label > 127) > 0.99

@@ -1,0 +1,89 @@
+import json
+import shutil
+
+import numpy as np
+import py_sod_metrics as sod
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.evaluation import protocol
+from polyp_monai.evaluation.detection import match_polyps, summarize_by_size
+from polyp_monai.evaluation.scoring import bootstrap_interval
+from polyp_monai.inference.findings import find_polyps
+from tests.support import cli
+
+PRANET = {
+    "CVC-ClinicDB": (62, 0, 0.8990, 0.8491, 0.8963, 0.9362, 0.9790, 0.0093, 0.9053),
+    "CVC-300": (60, 0, 0.8709, 0.7966, 0.8433, 0.9253, 0.9716, 0.0099, 0.8767),
+    "CVC-ColonDB": (359, 21, 0.7090, 0.6401, 0.6959, 0.8185, 0.8688, 0.0451, 0.7123),
+    "Kvasir": (100, 0, 0.8944, 0.8362, 0.8803, 0.9125, 0.9443, 0.0303, 0.8993),
+}
+
+
+@pytest.mark.parametrize("name", PRANET)
+def test_pranets_maps_score_as_published(real_data, tmp_path, name):
+    masks = real_data / ("CVC-300.csv" if name == "CVC-300" else f"test/{name}/masks")
+    assert cli("score", real_data / "pranet-maps" / name, masks, "--json", tmp_path / "score.json") == 0
+    figures = json.loads((tmp_path / "score.json").read_text())
+    keys = ("n", "masks_without_prediction", *protocol.METRICS, "dice")
+    assert [figures[key] for key in keys] == pytest.approx(PRANET[name], abs=2e-4)
+
+
+@given(st.integers(0, 1000), st.integers(0, 25), st.integers(0, 255))
+def test_the_protocol_agrees_with_pysodmetrics_and_a_loop_over_thresholds(seed, shift, peak):
+    truth = make_phantom(seed, 60, 48)[1]
+    saved = (gaussian_filter(np.roll(truth, shift, axis=1) * 1.0, 2) * peak).astype(np.uint8)
+    expected = {}
+    for metric in (sod.WeightedFmeasure(), sod.Smeasure(), sod.Emeasure(), sod.MAE()):
+        metric.step(saved, truth * np.uint8(255))
+        expected |= metric.get_results()
+    stretched = saved / max(saved.max(), 1)
+    masks = [stretched >= level / 255 - 1e-12 for level in range(256)]
+    mdice = np.mean([2 * (mask & truth).sum() / (mask.sum() + truth.sum()) for mask in masks])
+    miou = np.mean([(mask & truth).sum() / (mask | truth).sum() for mask in masks])
+    assert list(protocol.summarize([protocol.score_map(saved, truth)]).values()) == pytest.approx(
+        [mdice, miou, expected["wfm"], expected["sm"], expected["em"]["curve"].max(), expected["mae"]], abs=1e-9
+    )
+
+
+def test_polyps_are_matched_one_to_one_and_sorted_by_size():
+    truth, guess = np.zeros((2, 100, 100), bool)
+    truth[:40, :40] = truth[80:90, 80:90] = truth[60, 60] = True
+    guess[:40, :30] = guess[:40, 32:40] = guess[70:90, :20] = True
+    table = summarize_by_size(match_polyps(find_polyps(truth, truth), find_polyps(guess, guess), truth.shape))
+    assert (table["large"]["sensitivity"], table["small"]["sensitivity"], table["medium"]["precision"]) == (1, 0, 0)
+    assert table["all"] == pytest.approx(
+        {"polyps": 2, "predicted": 3, "sensitivity": 1 / 2, "precision": 1 / 3, "dice": 3 / 7}
+    )
+
+
+def test_the_interval_has_the_normal_width_and_widens_for_groups():
+    values = np.random.default_rng(0).normal(size=20).repeat(20)
+    low, high = bootstrap_interval(values, [None] * 400)
+    assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+    assert np.ptp(bootstrap_interval(values, [str(at // 20) for at in range(400)])) > 3 * (high - low)
+
+
+def test_score_reports_what_it_could_not_score(phantoms, tmp_path, capsys):
+    maps = shutil.copytree(phantoms / "masks", tmp_path / "maps")
+    (maps / "phantom-000.png").rename(maps / "stray.png")
+    Image.open(maps / "phantom-001.png").transpose(Image.Transpose.TRANSPOSE).save(maps / "phantom-001.png")
+    Image.open(maps / "phantom-002.png").point(lambda value: value // 255).save(maps / "phantom-002.png")
+    assert cli("score", maps, phantoms, "--json", tmp_path / "score.json") == 1
+    figures = json.loads((tmp_path / "score.json").read_text())
+    assert [figures[key] for key in ("n", "dice", "empty_masks", "masks_without_prediction")] == [19, 1, 3, 1]
+    assert "transposed" in capsys.readouterr().err
+
+
+def test_evaluate_counts_false_alarms_and_goes_on_past_a_bad_file(phantoms, bundle, tmp_path):
+    shutil.copytree(phantoms / "images", tmp_path / "polyp-free")
+    (tmp_path / "polyp-free/broken.png").touch()
+    assert cli("evaluate", phantoms, tmp_path / "polyp-free", "--model", bundle, "-o", tmp_path / "out") == 1
+    figures = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert [one["false_alarm_rate"] for one in figures["sets"].values()] == [0, 21 / 24]
+    assert "broken.png" in figures["problems"][0]
+    assert len((tmp_path / "out/per_image.csv").read_text().splitlines()) == 49

@@ -1,0 +1,101 @@
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+
+from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.errors import MediaError
+from polyp_monai.evaluation.overlap import dice
+from polyp_monai.media.sources import open_source, read_image
+
+FRAME = make_phantom(7)[0]
+IMAGE = Image.fromarray(FRAME)
+
+
+def rotated(path, **options):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    IMAGE.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif, **options)
+
+
+def deep(top):
+    return np.rint(FRAME * (top / 255)).astype(np.uint16)
+
+
+LOSSLESS = {
+    "a.PNG": IMAGE.save,
+    "a.bmp": IMAGE.save,
+    "a.webp": lambda path: IMAGE.save(path, lossless=True),
+    "lzw.tiff": lambda path: IMAGE.save(path, compression="tiff_lzw"),
+    "alpha.png": IMAGE.convert("RGBA").save,
+    "misnamed.jpg": lambda path: IMAGE.save(path, "PNG"),
+    "turned.png": rotated,
+    "turned.tif": rotated,
+    "16.png": lambda path: cv2.imwrite(path, deep(65535)[..., ::-1]),
+    "10.png": lambda path: cv2.imwrite(path, deep(1023)[..., ::-1]),
+    "16.tif": lambda path: tifffile.imwrite(path, deep(65535)),
+    "12.tif": lambda path: tifffile.imwrite(path, deep(4095), compression="zlib"),
+    "planar16.tif": lambda path: tifffile.imwrite(path, deep(65535).transpose(2, 0, 1), photometric="rgb"),
+    "float.tif": lambda path: tifffile.imwrite(path, FRAME / np.float32(255), photometric="rgb"),
+    "called-grey.tif": lambda path: tifffile.imwrite(path, FRAME, photometric="minisblack", planarconfig="contig"),
+}
+LOSSY = {
+    "a.JPEG": lambda path: IMAGE.save(path, quality=90),
+    "turned.jpg": lambda path: rotated(path, quality=90),
+    "cmyk.jpg": lambda path: IMAGE.convert("CMYK").save(path, quality=90),
+    "palette.png": IMAGE.quantize(256).save,
+}
+
+
+@pytest.mark.parametrize("name", LOSSLESS)
+def test_lossless_forms_give_the_same_pixels(tmp_path, name):
+    LOSSLESS[name](tmp_path / name)
+    assert np.array_equal(read_image(tmp_path / name), FRAME)
+
+
+@pytest.mark.parametrize("name", LOSSY)
+def test_lossy_forms_give_the_same_mask(tmp_path, name, segmenter):
+    LOSSY[name](tmp_path / name)
+    assert segmenter(FRAME).polyps
+    assert dice(segmenter(tmp_path / name).mask, segmenter(FRAME).mask) >= 0.95
+    assert np.array_equal(segmenter(Image.open(tmp_path / name)).mask, segmenter(tmp_path / name).mask)
+
+
+def test_grey_forms(tmp_path):
+    grey = np.asarray(IMAGE.convert("L"))
+    for image in (IMAGE.convert("L"), IMAGE.convert("LA"), Image.fromarray(grey * np.uint16(257))):
+        image.save(tmp_path / "grey.png")
+        assert np.array_equal(read_image(tmp_path / "grey.png"), np.dstack([grey] * 3))
+
+
+def test_further_pages_are_not_dropped(tmp_path):
+    IMAGE.save(tmp_path / "pages.tif", save_all=True, append_images=[IMAGE.rotate(180)])
+    assert np.array_equal(
+        [one.pixels for one in open_source(tmp_path / "pages.tif").frames], [FRAME, FRAME[::-1, ::-1]]
+    )
+    with pytest.raises(MediaError, match="is a stack"):
+        read_image(tmp_path / "pages.tif")
+
+
+@pytest.mark.parametrize("name", [*LOSSLESS, *LOSSY])
+@pytest.mark.parametrize("kept", [0, 0.6])
+def test_a_truncated_file_is_named(tmp_path, name, kept):
+    (LOSSLESS | LOSSY)[name](path := tmp_path / name)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
+    with pytest.raises(MediaError, match=name):
+        read_image(path)
+
+
+@pytest.mark.parametrize("side", [9_000, 60_000])
+def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
+    IMAGE.save(tmp_path / "huge.png")
+    content = bytearray((tmp_path / "huge.png").read_bytes())
+    content[16:24] = struct.pack(">II", side, side)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "huge.png").write_bytes(content)
+    with pytest.raises(MediaError, match="over the limit of 64,000,000"):
+        read_image(tmp_path / "huge.png")
