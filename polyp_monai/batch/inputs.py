@@ -76,7 +76,8 @@ def _with_names(found: dict[str, tuple[Path, str]], named: dict[str, str]) -> It
 def _candidates(relative: Path, folder: str) -> Iterable[str]:
     stem = without_suffix(relative).as_posix()
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
-    return itertools.chain([stem, relative.as_posix(), f"{folder or 'root'}/{stem}"], numbered)
+    with_extension = [] if relative.suffix == ".png" else [relative.as_posix()]
+    return itertools.chain([stem, *with_extension, f"{folder or 'root'}/{stem}"], numbered)
 
 
 def _shown(relative: Path, name: str) -> str:

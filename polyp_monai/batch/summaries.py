@@ -29,7 +29,7 @@ def write_coco(folder: Path, journal: Journal) -> None:
         return enumerate(map(json.loads, journal.lines("image", "video frame")), start=1)
 
     def image(number: int, record: dict[str, Any]) -> dict[str, Any]:
-        kept = {key: record[key] for key in ("width", "height", "frame") if key in record}
+        kept: dict[str, Any] = {key: record[key] for key in ("width", "height", "frame") if key in record}
         return {"id": number, "file_name": record["name"], **kept}
 
     def annotation(number: int, image_id: int, polyp: dict[str, Any]) -> dict[str, Any]:

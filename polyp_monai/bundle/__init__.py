@@ -1,7 +1,7 @@
 """Every name that the bundle's configs use. Stored bundles depend on these, so they are never renamed."""
 
 from polyp_monai.bundle.inference import RestoreFramed, SaveImageMaskd, ScoreFrames, list_images, list_pairs
-from polyp_monai.bundle.settings import check_settings, root, settings
+from polyp_monai.bundle.settings import check_settings, require, root, settings
 from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
 from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
 from polyp_monai.data.splits import TrainingData, as_items
@@ -52,6 +52,7 @@ __all__ = [
     "list_pairs",
     "load_weights",
     "pick_device",
+    "require",
     "root",
     "settings",
     "start_processes",

@@ -12,7 +12,7 @@ from monai.transforms import Transform
 from polyp_monai.batch.inputs import find_inputs
 from polyp_monai.batch.journal import refuse_foreign_results
 from polyp_monai.data.samples import Listing
-from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.errors import PolypError
 from polyp_monai.evaluation.scoring import Evaluation, ImageScore, list_sets
 from polyp_monai.evaluation.tables import summary_tables
 from polyp_monai.inference.findings import Result
@@ -21,22 +21,18 @@ from polyp_monai.media.view import View
 from polyp_monai.reports.evaluation import check_folder, write_evaluation
 
 
-def _required(dataset_dir: str | None) -> Path:
-    if not dataset_dir:
-        raise UsageError("Give the data: --dataset_dir FOLDER")
-    return Path(str(dataset_dir))
-
-
 def list_images(dataset_dir: str | None, output_dir: str) -> list[dict[str, str]]:
     """The images in a folder, each with the path that its mask will have."""
+    if not dataset_dir:
+        return []
     output = Path(str(output_dir))
-    files, _ = find_inputs([_required(dataset_dir)], output)
+    files, _ = find_inputs([Path(str(dataset_dir))], output)
     refuse_foreign_results(output)
     return [{"image": file.path, "mask_path": str(output / "masks" / f"{file.name}.png")} for file in files]
 
 
 def list_pairs(dataset_dir: str | None) -> Listing:
-    return list_sets([_required(dataset_dir)])
+    return list_sets([str(dataset_dir)] if dataset_dir else [])
 
 
 class RestoreFramed(Transform):

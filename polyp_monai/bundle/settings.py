@@ -63,6 +63,13 @@ def settings() -> dict[str, Any]:
     return json.loads(json.dumps({name: config[name] for name in names if name in config}, default=str))
 
 
+def require(**values: Any) -> None:
+    """Refuse to run without these. Components accept their absence, since `check_properties` builds them all."""
+    for name, value in values.items():
+        if not value:
+            raise UsageError(f"Give --{name}")
+
+
 def check_settings(workflow: str) -> None:
     """Refuse an id that nothing uses, and a value of the wrong kind. Read `true` and `false` as they are meant.
 

@@ -44,6 +44,6 @@ def train(data: str | Path, output: str | Path, recipes: Sequence[str | Path] = 
 
 def _user_error(error: BaseException | None) -> PolypError | None:
     """MONAI wraps what a component raises in several errors of its own."""
-    while error and not isinstance(error, PolypError):
+    while error is not None and not isinstance(error, PolypError):
         error = error.__cause__
     return error

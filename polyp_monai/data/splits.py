@@ -37,7 +37,8 @@ def split_by_group(entries: Sequence[CheckedSample], fraction: float, seed: int)
     if fraction and len(drawn) < 2:
         raise PolypError("All images are in one group, so none can be held out. Give val_dir, or set val_fraction 0.")
 
-    target, size, held = fraction * len(entries), 0, set()
+    target, size = fraction * len(entries), 0
+    held: set[int] = set()
     for index, group in enumerate(drawn):
         if size + len(group) / 2 <= target and len(held) + 1 < len(drawn):
             held.add(index)
@@ -57,8 +58,11 @@ class TrainingData:
     """
 
     def __init__(self, dataset_dir: str | None, val_dir: str | None, val_fraction: float, seed: int) -> None:
+        self.train: list[Sample] = []
+        self.validation: list[Sample] = []
+        self.fingerprint = ""
         if not dataset_dir:
-            raise UsageError("Give the training data: --dataset_dir FOLDER_OR_CSV")
+            return
         report = check_data([str(dataset_dir), str(val_dir)] if val_dir else [str(dataset_dir)])
         if report.problems:
             count, listed = len(report.problems), "\n".join(report.problems[:10])

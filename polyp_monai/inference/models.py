@@ -95,4 +95,4 @@ def load_weights(network: PolypNetwork, path: str | Path) -> PolypNetwork:
         network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
     except Exception as error:  # a damaged archive fails in zipfile, pickle or torch
         raise PolypError(f"Cannot load the weights {path}: {str(error)[:300]}") from error
-    return network
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

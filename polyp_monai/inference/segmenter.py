@@ -37,7 +37,7 @@ class Segmenter:
         if not 1 <= tiles <= MAX_TILES:
             raise UsageError(f"tiles must be from 1 to {MAX_TILES}, not {tiles}")
         self.device = pick_device(device)
-        self.network = model.load().eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = model.load().eval().to(self.device)
         self.inferer = FrameInferer(model.spec.image_size)
 
     @classmethod

@@ -65,13 +65,13 @@ def _frame_times(header: Dataset, count: int) -> Iterable[Fraction] | None:
 
 
 def _picture_frames(
-    path: Path, header: Dataset, count: int, times: Iterable[Fraction] | None
+    path: Path, header: Dataset, count: int, times: Iterable[Fraction | None] | None
 ) -> Generator[Frame, None, None]:
     # pydicom streams frames from a file, but must inflate a deflated one whole.
     deflated = header.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
     decoded = iter_pixels(pydicom.dcmread(path) if deflated else path)
     read = 0
-    for time, pixels in zip(times or itertools.repeat(None, count), decoded, strict=False):
+    for time, pixels in zip(times or [None] * count, decoded, strict=False):
         if header.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, header)
         rgb = to_rgb(pixels)

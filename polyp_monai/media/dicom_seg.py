@@ -74,6 +74,7 @@ def write_seg(path: Path, mask: np.ndarray, header: Dataset, model: str) -> None
         series_description="Polyp segmentation (research use only)",
         omit_empty_frames=False,
     )
+    segmentation.PatientOrientation = header.get("PatientOrientation", "")
     _save(segmentation, path)
 
 

@@ -58,8 +58,10 @@ def binarize(pixels: np.ndarray) -> np.ndarray:
     mask = level > peak * 128 / 255
     # Halos and soft edges are thin. A patch of middling values is another class, or a photograph.
     middling = ((level > peak * 0.2) & (level < peak * 0.75)).astype(np.uint8)
-    few_labels = 1 < peak < 32 and bool(((level > 0) & (level < peak)).any())
-    if few_labels or cv2.erode(middling, np.ones((7, 7), np.uint8)).any():
+    # Class numbers: 0, 1 and 2, or 1 for polyp with 255 for "ignore".
+    lesser = level[(level > 0) & (level < peak)]
+    numbered = peak > 1 and lesser.size > 0 and (peak < 32 or (lesser.size > 100 and lesser.max() == 1))
+    if numbered or cv2.erode(middling, np.ones((7, 7), np.uint8)).any():
         raise MediaError(f"has several values up to {peak:g}, so it is unclear which mean polyp. {_ADVICE}")
     rim = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
     if rim.mean() > 0.9 and (pixels != pixels[0, 0]).any():

@@ -10,10 +10,10 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from polyp_monai.errors import MediaError
 from polyp_monai.media.files import atomic, suffix
-from polyp_monai.media.pixels import check_size
+from polyp_monai.media.pixels import MAX_PIXELS, check_size
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
-_ORIENTATION = 0x0112
+_BITS, _ORIENTATION, _PLANAR = 258, 274, 284  # TIFF and EXIF tags
 
 
 def pil_pixels(image: Image.Image) -> np.ndarray:
@@ -34,21 +34,33 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
         if suffix(path) not in (".tif", ".tiff"):
             raise MediaError("is not a PNG, JPEG, TIFF, BMP or WebP image, or is damaged") from None
         # CVC-ClinicDB's colour TIFFs are tagged as grey, which Pillow rejects.
-        with tifffile.TiffFile(path) as tiff:
-            page = tiff.pages.first
-            check_size(page.imagewidth, page.imagelength)
-            yield np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
+        yield from _read_tiff(path)
         return
+    except Image.DecompressionBombError:
+        raise MediaError(f"is over the limit of {MAX_PIXELS:,} pixels a frame") from None
     with image:
         # The further pictures of a camera's JPEG (MPO) are previews.
         pages = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
         check_size(*image.size, pages)
+        tags = getattr(image, "tag_v2", {})
+        if tags.get(_PLANAR) == 2 and tags[_BITS][0] > 8:  # Pillow and OpenCV both scramble these
+            yield from _read_tiff(path)
+            return
         if pages == 1 and image.mode in ("RGB", "RGBA") and ";16" in str(image.tile):
             yield _read_deep_colour(path)
             return
         for index in range(pages):
             image.seek(index)
             yield pil_pixels(image)
+
+
+def _read_tiff(path: Path) -> Iterator[np.ndarray]:
+    with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages:
+            raise MediaError("is damaged or cut short")
+        for page in tiff.pages:
+            check_size(page.sizes["width"], page.sizes["height"], len(tiff.pages))
+            yield np.moveaxis(page.asarray(), 0, -1) if page.axes.startswith("S") else page.asarray()
 
 
 def _read_deep_colour(path: Path) -> np.ndarray:

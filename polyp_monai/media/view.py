@@ -50,7 +50,7 @@ def find_view(frame: np.ndarray) -> View:
     if min(height, width) < 16 * step:
         return View.whole(frame)
     small = cv2.resize(frame, (width // step, height // step), interpolation=cv2.INTER_NEAREST)
-    screen = cv2.inRange(small, (0, 0, 0), (12, 12, 12))  # type: ignore[call-overload]
+    screen: np.ndarray = cv2.inRange(small, np.zeros(3), np.full(3, 12.0))
     for colour in _screen_colours(small):
         screen |= cv2.inRange(small, colour - _TOLERANCE, colour + _TOLERANCE)
     picture = cv2.morphologyEx(~screen, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))

@@ -40,7 +40,7 @@ def create_schedule(optimizer: torch.optim.Optimizer, name: str, steps: int) -> 
         raise UsageError(f"schedule must be 'constant' or 'cosine', not {name!r}")
 
     def cosine(step: int) -> float:
-        return min((step + 1) / max(0.05 * steps, 1), 0.01 + 0.495 * (1 + math.cos(math.pi * step / steps)))
+        return min((step + 1) / max(0.05 * steps, 1), 0.01 + 0.495 * (1 + math.cos(math.pi * step / max(steps, 1))))
 
     return LambdaLR(optimizer, cosine if name == "cosine" else lambda _: 1.0)
 

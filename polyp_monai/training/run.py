@@ -1,6 +1,7 @@
 """A run's folder: claiming it, checkpoints, resuming, and the best model."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from filelock import FileLock, Timeout
 from ignite.engine import Events
 
 from polyp_monai.data.splits import TrainingData
-from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.errors import PolypError
 from polyp_monai.inference.models import FORMAT, FORMAT_KEY, ModelSpec
 from polyp_monai.media.files import atomic, is_litter, write_text
 from polyp_monai.media.spreadsheets import write_csv
@@ -22,6 +23,11 @@ PATH_SETTINGS = ("dataset_dir", "val_dir", "output_dir", "bundle_root")
 _MACHINE_SETTINGS = ("device", "accelerator", "workers", "cache_images", "compile", "tracking_enabled", "log_samples")
 
 
+def _is_foreign(name: str) -> bool:
+    """MONAI's own `--tracking mlflow` writes two files before the run starts."""
+    return not (is_litter(name) or re.fullmatch(r"mlruns\.db|config_\d+_\d+\.json", name))
+
+
 class Run:
     """Keeps a run in `output_dir`, and as a handler saves and restores its trainer. Only the first process writes.
 
@@ -32,8 +38,6 @@ class Run:
     """
 
     def __init__(self, output_dir: str | None, settings: dict[str, Any], spec: ModelSpec, data: TrainingData) -> None:
-        if not output_dir:
-            raise UsageError("Give a folder for the run: --output_dir RUN")
         self.folder, self.spec, self.data = Path(str(output_dir)), spec, data
         self.settings = {key: value for key, value in settings.items() if key not in PATH_SETTINGS}
         self.record: dict[str, Any] = {
@@ -81,7 +85,7 @@ class Run:
         """Lock the folder and return its last checkpoint, if it has one."""
         record_file, checkpoint_file = self.folder / "run.json", self.folder / "checkpoint.pt"
         self.folder.mkdir(parents=True, exist_ok=True)
-        if not record_file.exists() and any(not is_litter(entry.name) for entry in self.folder.iterdir()):
+        if not record_file.exists() and any(_is_foreign(entry.name) for entry in self.folder.iterdir()):
             raise PolypError(f"{self.folder} is not empty. A run overwrites nothing: choose another folder.")
         try:
             self._lock.acquire()

@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from ignite.engine import Engine, Events
@@ -59,7 +60,7 @@ class Tracking:
         tags = {f"version.{name}": version for name, version in versions().items()}
         run_id = self.client.create_run(experiment_id, tags=tags).info.run_id
         spec, data = self.run.spec, self.run.data
-        values = self.run.settings | {
+        values: dict[str, Any] = self.run.settings | {
             "architecture": spec.architecture,
             "encoder": spec.network_args["encoder"],
             "image_size": spec.image_size,

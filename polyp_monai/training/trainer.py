@@ -80,7 +80,7 @@ class MultiScaleTrainer(SupervisedTrainer):
         self._random = np.random.default_rng([self.seed, self.state.epoch])
         own_seed = int(self._random.integers(2**31)) + processes.rank()
         torch.manual_seed(own_seed)
-        self.data_loader.dataset.transform.set_random_state(own_seed)  # type: ignore[attr-defined]
+        self.data_loader.dataset.transform.set_random_state(own_seed)  # type: ignore[union-attr]
         self._losses: list[Tensor] = []
         self.state.metrics = {}
         self.network.train()

@@ -38,7 +38,7 @@ def test_every_file_gets_its_own_result(predict, segmenter, tmp_path):
     assert "broken.png" in failed["error"]
     assert "polyps" not in failed
     lines.remove(failed)
-    assert [line["mask"] for line in lines[:3]] == ["masks/a.jpg.png", "masks/a.png", "masks/deep/er/a.png"]
+    assert {line["mask"] for line in lines} > {f"masks/{name}.png" for name in ("a", "a.jpg", "deep/er/a", "more/a")}
     assert len(lines) == len(list((tmp_path / "out/overlays").rglob("*.jpg"))) == 5
     for line in lines:
         result = segmenter(line["source"])

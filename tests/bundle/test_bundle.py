@@ -51,9 +51,15 @@ def test_inference_refuses_an_empty_folder_and_a_folder_of_labels(bundle, phanto
         assert message in str(caught.value.__cause__)
 
 
-@pytest.mark.parametrize(("name", "kind"), [("train.yaml", "train"), ("inference.yaml", "infer")])
-def test_the_built_in_bundle_has_monais_properties(name, kind):
-    assert create_workflow(config_file=str(BUNDLE / "configs" / name), workflow_type=kind).check_properties() == []
+@pytest.mark.parametrize(
+    ("name", "kind", "settings"), [("train.yaml", "train", {"pretrained": False}), ("inference.yaml", "infer", {})]
+)
+def test_the_built_in_bundle_has_monais_properties_but_does_not_run_without_data(name, kind, settings):
+    workflow = create_workflow(config_file=str(BUNDLE / "configs" / name), workflow_type=kind, **settings)
+    assert workflow.check_properties() == []
+    with pytest.raises(RuntimeError) as caught:
+        workflow.run()
+    assert "Give --dataset_dir" in str(caught.value.__cause__)
 
 
 @pytest.mark.parametrize("architecture", ["MSIRANet", "CFAPVT"])

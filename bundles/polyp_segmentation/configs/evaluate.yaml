@@ -41,5 +41,6 @@ evaluator:
 initialize:
   - $polyp.check_settings('evaluate')
 evaluating:
+  - $polyp.require(dataset_dir=@dataset_dir)
   - $@evaluator.run()
 run: "%evaluating"

@@ -20,7 +20,7 @@ imports:
   - $import polyp_monai.bundle as polyp
 bundle_root: $polyp.root()
 device: $polyp.pick_device(@accelerator)
-network: $polyp.load_weights(@network_def, f'{@bundle_root}/models/{@weights}').to(@device)
+network: $polyp.load_weights(@network_def, '/'.join([str(@bundle_root), 'models', @weights])).to(@device)
 
 preprocessing:
   _target_: Compose
@@ -53,5 +53,6 @@ evaluator:
 initialize:
   - $polyp.check_settings('inference')
 inference:
+  - $polyp.require(dataset_dir=@dataset_dir)
   - $@evaluator.run()
 run: "%inference"

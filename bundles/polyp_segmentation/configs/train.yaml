@@ -95,12 +95,6 @@ optimizer:
   encoder_rate: "@encoder_rate"
   layer_decay: "@layer_decay"
   weight_decay: "@weight_decay"
-run_folder:
-  _target_: polyp_monai.bundle.Run
-  output_dir: "@output_dir"
-  settings: $polyp.settings()
-  spec: "@spec"
-  data: "@data"
 
 load:
   _target_: polyp_monai.bundle.LoadImageRGBd
@@ -142,10 +136,14 @@ train:
     _target_: SimpleInferer
   handlers:
     - {_target_: polyp_monai.bundle.Validate, evaluator: "@validate#evaluator", interval: "@val_interval"}
-    - "@run_folder"
+    - _target_: polyp_monai.bundle.Run
+      output_dir: "@output_dir"
+      settings: $polyp.settings()
+      spec: "@spec"
+      data: "@data"
     - _target_: polyp_monai.bundle.Tracking
       _disabled_: $not @tracking_enabled
-      run: "@run_folder"
+      run: "@train#handlers#1"
       experiment: "@experiment"
       log_samples: "@log_samples"
     - {_target_: polyp_monai.bundle.Progress}
@@ -210,6 +208,7 @@ initialize:
   - $polyp.check_settings('train')
   - $polyp.start_processes(@device)
 training:
+  - $polyp.require(dataset_dir=@dataset_dir, output_dir=@output_dir)
   - $@train#trainer.run()
 run: "%training"
 finalize:
