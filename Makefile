@@ -1,22 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# MONAI Deploy's runtime exists for Linux only.
+SIDE := label $(if $(filter Linux,$(shell uname)),deploy)
 
 .PHONY: setup demo test lint
 
-setup: .venv/installed
+setup: .venv/installed $(SIDE:%=.venv/monai-%/installed)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[dicom,onnx,dev]'
 	touch $@
 
-demo: setup
+.venv/monai-%/installed: .venv/installed polyp_monai/integrations/environments.py
+	$(BIN)/polyp-monai $* --install
+	touch $@
+
+demo: .venv/installed
 	$(BIN)/polyp-monai demo
 
 test: setup
 	$(BIN)/pytest
 
-lint: setup
+lint: .venv/installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy polyp_monai scripts

@@ -22,7 +22,7 @@ class Input:
 
 
 def find_inputs(
-    inputs: Sequence[Path], output: Path, named: dict[str, str] | None = None
+    inputs: Sequence[Path], output: Path, named: dict[str, str] | None = None, dicom_only: bool = False
 ) -> tuple[list[Input], list[str]]:
     """The files to segment, and a sentence for each other file. No two share a name, whatever the letter case.
 
@@ -47,18 +47,18 @@ def find_inputs(
                 continue
             if any(folder in path.parents for folder in results):
                 continue
-            if _is_source(path):
+            if _is_source(path, dicom_only):
                 found.setdefault(str(path), (path.relative_to(root), root.name))
             else:
-                skipped.append(f"{path}: is not a kind of file that can be segmented")
+                skipped.append(f"{path}: is not {'DICOM' if dicom_only else 'a kind of file that can be segmented'}")
     if not found:
         raise PolypError(f"No image, video, DICOM or NIfTI file in {', '.join(map(str, inputs))}")
     return list(_with_names(found, named or {})), skipped
 
 
-def _is_source(path: Path) -> bool:
+def _is_source(path: Path, dicom_only: bool = False) -> bool:
     try:
-        return suffix(path) in SOURCE_SUFFIXES or is_dicom(path)
+        return (suffix(path) in SOURCE_SUFFIXES and not dicom_only) or is_dicom(path)
     except MediaError:
         return True  # so that it is reported as unreadable
 

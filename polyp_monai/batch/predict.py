@@ -29,14 +29,19 @@ class Outcome:
 
 
 def predict(
-    segmenter: Segmenter, inputs: Sequence[Path], folder: Path, options: Options | None = None, coco: bool = False
+    segmenter: Segmenter,
+    inputs: Sequence[Path],
+    folder: Path,
+    options: Options | None = None,
+    coco: bool = False,
+    dicom_only: bool = False,
 ) -> Outcome:
     """Segment every input into `folder`. A file that fails is recorded, and the rest go on.
 
     Files that an earlier call finished with the same model and options are not done again.
     """
     options = options or Options()
-    files, skipped = find_inputs(inputs, folder, stored_names(folder))
+    files, skipped = find_inputs(inputs, folder, stored_names(folder), dicom_only)
     settings = {"model, threshold or tiling": segmenter.fingerprint}
     settings |= {f"setting for {key}": value for key, value in asdict(options).items()}
     with closing(Journal(folder, settings)) as journal:

@@ -8,7 +8,7 @@ from typing import Any
 from monai.bundle import ConfigWorkflow
 
 from polyp_monai.errors import PolypError
-from polyp_monai.inference.models import SHIPPED
+from polyp_monai.inference.models import locate
 from polyp_monai.resources import BUNDLE, find_recipe
 
 
@@ -23,11 +23,12 @@ def train(data: str | Path, output: str | Path, recipes: Sequence[str | Path] = 
     recipes = recipes or (["finetune"] if settings.get("init_from") else [])
     configs = [str(path) for path in (BUNDLE / "configs" / "train.yaml", *map(find_recipe, recipes))]
     settings |= {"dataset_dir": data, "output_dir": output}
-    for key in ("dataset_dir", "output_dir", "val_dir", "init_from", "pretrained"):
-        value = settings.get(key)
-        is_word = key in ("init_from", "pretrained") and str(value).lower() in (*SHIPPED, "true", "false")
-        if value and not is_word:  # MONAI would run a relative path that starts with $ as code
-            settings[key] = str(Path(value).absolute())
+    # MONAI would run a relative path that starts with $ as code.
+    for key in ("dataset_dir", "output_dir", "val_dir", "pretrained"):
+        if settings.get(key) and (key != "pretrained" or str(settings[key]).lower() not in ("true", "false")):
+            settings[key] = str(Path(settings[key]).absolute())
+    if settings.get("init_from"):
+        settings["init_from"] = locate(settings["init_from"])
     # MONAI would announce its logging file, and warn that the recipes lie outside the bundle.
     logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
     workflow = ConfigWorkflow(configs, logging_file=False, **settings)

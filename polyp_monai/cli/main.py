@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from polyp_monai import __version__
-from polyp_monai.cli import commands
+from polyp_monai.cli import commands, integrations
 from polyp_monai.errors import PolypError, UsageError
 
+_MODEL = "accurate (the default), realtime, a bundle folder or models:/NAME@ALIAS"
 _DATA = "a folder with images/ and masks/, or a CSV manifest"
 
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", default="accurate", help="accurate (the default), realtime or a bundle folder")
+    parser.add_argument("--model", default="accurate", help=_MODEL)
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
     parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
     parser.add_argument("--tiles", type=int, default=1, metavar="N", help="also look at N times the resolution")
@@ -29,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        subparser.set_defaults(run=getattr(commands, name))
+        subparser.set_defaults(run=getattr(commands, name, None) or getattr(integrations, name))
         return subparser
 
     predict = command("predict", "segment stills, video, DICOM and NIfTI")
@@ -70,6 +71,31 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "train, evaluate and predict on generated phantoms")
     demo.add_argument("-o", "--output", type=Path, metavar="OUT", help="by default, a new folder polyp-demo")
+
+    register = command("register", "add a model to the MLflow registry at MLFLOW_TRACKING_URI")
+    register.add_argument("bundle", metavar="BUNDLE", help="a bundle folder or a shipped model's name")
+    promote = command("promote", "point an alias at a registered version")
+    promote.add_argument("version", metavar="VERSION")
+    for registry in (register, promote):
+        registry.add_argument("--name", required=True)
+        registry.add_argument("--alias", required=registry is promote)
+        gate = "move the alias only if the model is no worse than its holder on this data"
+        registry.add_argument("--gate", nargs="+", default=[], type=Path, metavar="DATA", help=gate)
+
+    label = command("label", "annotate with the model's help in MONAI Label")
+    label.add_argument("studies", nargs="?", type=Path, metavar="STUDIES", help="a folder of stills")
+    label.add_argument("--install", action="store_true", help="create MONAI Label's environment, and stop")
+    label.add_argument("--model", default="accurate", help=_MODEL)
+    label.add_argument("--runs", type=Path, metavar="DIR", help="where fine-tunes go; by default STUDIES/runs")
+    label.add_argument("--host", default="127.0.0.1", help="the server has no login, so think before changing this")
+    label.add_argument("--port", type=int, default=8000)
+    label.add_argument("--allow-origin", action="append", default=[], metavar="URL", help="let this web page in")
+
+    deploy = command("deploy", "run the MONAI Deploy application on a DICOM study")
+    deploy.add_argument("--install", action="store_true", help="create the App SDK's environment, and stop")
+    deploy.add_argument("-i", "--input", metavar="DICOM_DIR", help="or set HOLOSCAN_INPUT_PATH")
+    deploy.add_argument("-o", "--output", metavar="OUT", help="or set HOLOSCAN_OUTPUT_PATH")
+    deploy.add_argument("-m", "--model", help=f"{_MODEL}; or set HOLOSCAN_MODEL_PATH")
     return parser
 
 

@@ -1,7 +1,10 @@
 """Opening a stored model. Its configs are read as data, so opening a bundle runs none of its code."""
 
+import atexit
 import json
-from dataclasses import dataclass
+import shutil
+import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,11 @@ FORMAT = 1
 FORMAT_KEY = "polyp_monai_format"
 SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "realtime.yaml")}
 """Each shipped model's configs in the built-in bundle; later ones override earlier ones."""
+_BUNDLE_FILES = (
+    "LICENSE",
+    "docs/README.md",
+    *(f"configs/{name}" for name in ("metadata.json", "logging.conf", "train.yaml", "evaluate.yaml")),
+)
 
 
 @dataclass(frozen=True)
@@ -61,16 +69,24 @@ class StoredModel:
     name: str
     spec: ModelSpec
     weights: Path
+    config: dict[str, Any] = field(repr=False)
+    """Its `inference.yaml`."""
+
+    @property
+    def root(self) -> Path:
+        return self.weights.parents[1]
 
     @classmethod
     def find(cls, model: str | Path) -> "StoredModel":
-        """`model` is a shipped model's name, a bundle folder, or a run folder that holds one."""
+        """`model` is a shipped model's name, a bundle folder, a run folder that holds one, or an MLflow URI."""
+        if is_uri(model):
+            return cls._read(str(model), _download(str(model)), ("inference.yaml",))
         if model in SHIPPED:
             return cls._read(str(model), BUNDLE, SHIPPED[str(model)])
         for root in (Path(model), Path(model) / "bundle"):
             if (root / "configs" / "inference.yaml").is_file():
                 return cls._read(Path(model).resolve().name, root, ("inference.yaml",))
-        raise UsageError(f"{model} is neither a bundle folder nor a shipped model ({', '.join(SHIPPED)})")
+        raise UsageError(f"{model} is not a bundle folder, an MLflow URI or a shipped model ({', '.join(SHIPPED)})")
 
     @classmethod
     def _read(cls, name: str, root: Path, config_names: tuple[str, ...]) -> "StoredModel":
@@ -80,13 +96,46 @@ class StoredModel:
             for config_name in config_names:
                 config |= yaml.safe_load((root / "configs" / config_name).read_bytes())
             if version <= FORMAT:
-                return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"])
+                return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"], config)
         except (OSError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
             raise PolypError(f"{root} is not a whole polyp-monai bundle ({error!r})") from error
         raise PolypError(f"{root} has format {version} and this release reads up to {FORMAT}. Upgrade polyp-monai.")
 
     def load(self) -> PolypNetwork:
         return load_weights(self.spec.build(), self.weights)
+
+    def copy_to(self, root: Path) -> None:
+        """Write this model alone as a bundle. Whatever else lies in its folder stays behind."""
+        for folder in ("configs", "docs", "models"):
+            (root / folder).mkdir(parents=True)
+        for name in _BUNDLE_FILES:
+            if (self.root / name).exists():
+                shutil.copyfile(self.root / name, root / name)
+        shutil.copyfile(self.weights, root / "models" / "model.pt")
+        config = yaml.safe_dump(self.config | {"weights": "model.pt"}, sort_keys=False)
+        (root / "configs" / "inference.yaml").write_text(config, encoding="utf-8")
+
+
+def is_uri(model: str | Path) -> bool:
+    return str(model).startswith(("models:/", "runs:/"))
+
+
+def locate(model: str | Path) -> str:
+    """`model` in a form that means the same from any folder."""
+    return str(model) if model in SHIPPED or is_uri(model) else str(Path(model).absolute())
+
+
+def _download(uri: str) -> Path:
+    """The bundle within a logged model. It is fetched anew each time, because an alias can move."""
+    from mlflow.artifacts import download_artifacts
+    from mlflow.exceptions import MlflowException
+
+    folder = tempfile.mkdtemp(prefix="polyp-model-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        return Path(download_artifacts(uri, dst_path=folder)) / "artifacts" / "bundle"
+    except MlflowException as error:
+        raise PolypError(f"Cannot fetch {uri}; is MLFLOW_TRACKING_URI set? {error.message}") from error
 
 
 def load_weights(network: PolypNetwork, path: str | Path) -> PolypNetwork:

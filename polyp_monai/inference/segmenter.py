@@ -47,7 +47,7 @@ class Segmenter:
         """Open a model.
 
         Args:
-            model: `accurate`, `realtime` or a bundle folder.
+            model: `accurate`, `realtime`, a bundle folder or an MLflow URI.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             threshold: the probability above which a pixel is polyp; by default the model's own.
             tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles.

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from polyp_monai.errors import MediaError
-from polyp_monai.media.files import atomic, suffix
+from polyp_monai.media.files import atomic
 from polyp_monai.media.pixels import MAX_PIXELS, check_size
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
@@ -31,8 +31,9 @@ def read_pages(path: Path) -> Iterator[np.ndarray]:
     try:
         image = Image.open(path, formats=_FORMATS)
     except UnidentifiedImageError:
-        if suffix(path) not in (".tif", ".tiff"):
-            raise MediaError("is not a PNG, JPEG, TIFF, BMP or WebP image, or is damaged") from None
+        with path.open("rb") as file:
+            if file.read(2) not in (b"II", b"MM"):
+                raise MediaError("is not a PNG, JPEG, TIFF, BMP or WebP image, or is damaged") from None
         # CVC-ClinicDB's colour TIFFs are tagged as grey, which Pillow rejects.
         yield from _read_tiff(path)
         return
@@ -72,13 +73,14 @@ def _read_deep_colour(path: Path) -> np.ndarray:
 
 
 def encode(pixels: np.ndarray, extension: str, quality: int = 85) -> bytes:
-    """A uint8 grey or RGB array as the bytes of a `.png` or `.jpg` file."""
+    """A uint8 grey or RGB array as the bytes of a `.png` or `.jpg` file. A boolean mask becomes 0 and 255."""
+    if pixels.dtype == bool:
+        pixels = pixels.view(np.uint8) * 255
     stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
     options = [cv2.IMWRITE_JPEG_QUALITY, quality] if extension == ".jpg" else []
     return cv2.imencode(extension, stored, options)[1].tobytes()
 
 
 def write_still(path: Path, pixels: np.ndarray) -> None:
-    """Write RGB or grey pixels atomically; a boolean mask becomes 0 and 255."""
     with atomic(path) as partial:
-        partial.write_bytes(encode(pixels.view(np.uint8) * 255 if pixels.dtype == bool else pixels, path.suffix))
+        partial.write_bytes(encode(pixels, path.suffix))

@@ -1,0 +1,8 @@
+# The `realtime` model. Give this after inference.yaml.
+network_def:
+  _target_: polyp_monai.networks.CFAPVT
+  pretrained: false
+  encoder: mobilenetv3_large_100.ra_in1k
+  presence: true
+weights: realtime.pt
+image_size: 320

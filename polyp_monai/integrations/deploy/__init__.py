@@ -1,0 +1,1 @@
+"""A MONAI Deploy application."""

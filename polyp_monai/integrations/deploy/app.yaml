@@ -1,0 +1,12 @@
+%YAML 1.2
+---
+application:
+  title: polyp-monai
+  version: 0.1.0
+  inputFormats: ["file"]
+  outputFormats: ["file"]
+
+resources:
+  cpu: 2
+  gpu: 0
+  memory: 4Gi

@@ -1,0 +1,1 @@
+"""A MONAI Label app and its server."""

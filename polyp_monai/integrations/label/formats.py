@@ -1,0 +1,48 @@
+"""Masks as MONAI Label's clients exchange them."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import cv2
+import nibabel
+import nrrd
+import numpy as np
+
+from polyp_monai.errors import UsageError
+from polyp_monai.inference.findings import Polyp
+from polyp_monai.media.files import suffix
+from polyp_monai.media.pixels import reading
+from polyp_monai.media.stills import write_still
+
+EXTENSIONS = (".png", ".nrrd", ".nii", ".nii.gz")
+
+
+def write_mask(path: Path, mask: np.ndarray) -> None:
+    """A PNG of 0 and 255, or a label map of 0 and 1 indexed (x, y), on the grid that 3D Slicer gives a picture."""
+    voxels = mask.T.astype(np.uint8)
+    if suffix(path) == ".png":
+        write_still(path, mask)
+    elif suffix(path) == ".nrrd":
+        nrrd.write(str(path), voxels, compression_level=1)
+    else:
+        nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1.0, -1, 1, 1])), path)
+
+
+def as_annotations(polyps: list[Polyp]) -> list[dict[str, Any]]:
+    """Polygons as CVAT's MONAI Label function reads them."""
+    elements = [{"label": "polyp", "contours": [polyp.outline]} for polyp in polyps if len(polyp.outline) > 2]
+    return [{"annotation": {"elements": elements}}]
+
+
+def read_annotations(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """The mask of a JSON file whose `annotations` have the form that `as_annotations` gives."""
+    mask = np.zeros(shape, np.uint8)
+    with reading(path):
+        for annotation in json.loads(path.read_bytes())["annotations"]:
+            for element in annotation["annotation"]["elements"]:
+                if element["label"].lower() != "polyp":
+                    raise UsageError(f"the only label is 'polyp', not {element['label']!r}")
+                for contour in element["contours"]:
+                    cv2.fillPoly(mask, [np.rint(contour).astype(np.int32).reshape(-1, 2)], (1,))
+    return mask > 0

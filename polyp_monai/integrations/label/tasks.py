@@ -1,0 +1,152 @@
+"""Pre-annotation, active learning and fine-tuning."""
+
+import json
+import tempfile
+import time
+import uuid
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
+from monailabel.interfaces.tasks.strategy import Strategy
+from monailabel.interfaces.tasks.train import TrainTask
+
+from polyp_monai.bundle.workflows import train
+from polyp_monai.errors import MediaError, UsageError
+from polyp_monai.inference.segmenter import Segmenter
+from polyp_monai.integrations.label import formats
+from polyp_monai.integrations.label.datastore import StudyFolder
+from polyp_monai.media.files import write_text
+from polyp_monai.media.spreadsheets import write_csv
+
+_RANKING_SECONDS = 20
+_RESERVED_SECONDS = 600
+
+
+class ServedModel:
+    """The model that the server was started with, or the latest finished fine-tune of it.
+
+    Training runs in another process, and announces its result only when it has finished, in `runs/served.json`.
+    """
+
+    def __init__(self, base: str, runs: Path) -> None:
+        self.base, self.runs = base, runs
+        self._tuned: tuple[str, Segmenter] | None = None
+
+    @cached_property
+    def _base(self) -> Segmenter:
+        return Segmenter.load(self.base)
+
+    def announced(self) -> dict[str, str]:
+        """Each starting model's fingerprint, to the run that fine-tuned it last."""
+        file = self.runs / "served.json"
+        return json.loads(file.read_bytes()) if file.exists() else {}
+
+    def run_name(self) -> str | None:
+        return self.announced().get(self._base.fingerprint)
+
+    def segmenter(self) -> Segmenter:
+        if not (name := self.run_name()):
+            return self._base
+        if not self._tuned or self._tuned[0] != name:
+            self._tuned = name, Segmenter.load(self.runs / name)
+        return self._tuned[1]
+
+    def announce(self, run: Path) -> None:
+        write_text(self.runs / "served.json", json.dumps(self.announced() | {self._base.fingerprint: run.name}))
+
+
+class Preannotate(InferTask):
+    def __init__(self, served: ServedModel) -> None:
+        super().__init__(InferType.SEGMENTATION, {"polyp": 1}, 2, "Outlines polyps in a colonoscopy frame")
+        self.served = served
+
+    def is_valid(self) -> bool:
+        return True
+
+    def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+        extension = request.get("result_extension") or ".png"
+        if extension not in formats.EXTENSIONS:
+            raise UsageError(f"result_extension must be one of {', '.join(formats.EXTENSIONS)}, not {extension!r}")
+        segmenter = self.served.segmenter()
+        result = segmenter(request["image"])
+        answer = {
+            "label_names": self.labels,
+            "model": segmenter.fingerprint,
+            "polyps": [polyp.as_json() for polyp in result.polyps],
+            "annotations": formats.as_annotations(result.polyps),
+        }
+        if request.get("output") == "json":
+            return None, answer
+        path = Path(tempfile.gettempdir()) / f"{uuid.uuid4().hex}{extension}"
+        formats.write_mask(path, result.mask)
+        return str(path), answer
+
+
+def uncertainty(probability: np.ndarray) -> float:
+    """The expected number of wrong pixels, relative to the expected size of the polyp."""
+    return float(np.minimum(probability, 1 - probability).mean() / (probability.mean() + 0.005))
+
+
+class MostUncertain(Strategy):
+    """A frame that was handed out in the last ten minutes goes last, so that colleagues get different ones."""
+
+    def __init__(self, served: ServedModel) -> None:
+        super().__init__("The unlabelled frame about which the model is least sure")
+        self.served = served
+        self._model = ""
+        self._scores: dict[str, float] = {}
+
+    def __call__(self, request: dict[str, Any], datastore: StudyFolder) -> dict[str, Any] | None:
+        segmenter, deadline = self.served.segmenter(), time.monotonic() + _RANKING_SECONDS
+        if self._model != segmenter.fingerprint:
+            self._model, self._scores = segmenter.fingerprint, {}
+        unlabelled = datastore.get_unlabeled_images()
+        for name in unlabelled:
+            if name not in self._scores and time.monotonic() < deadline:
+                try:
+                    self._scores[name] = uncertainty(segmenter(datastore.image_path(name)).probability)
+                except MediaError:
+                    self._scores[name] = -1
+
+        def priority(name: str) -> tuple[float, float]:
+            handed_out = datastore.get_image_info(name).get("strategy", {}).get(request["strategy"], {}).get("ts", 0)
+            return -handed_out if time.time() - handed_out < _RESERVED_SECONDS else 0, self._scores[name]
+
+        best = max((name for name in unlabelled if self._scores.get(name, -1) >= 0), key=priority, default=None)
+        unranked = sum(name not in self._scores for name in unlabelled)
+        return {"id": best, "uncertainty": self._scores[best], "unranked": unranked} if best else None
+
+
+class FineTune(TrainTask):
+    """Each fine-tune starts from the server's starting model and learns from all final labels, in a new run folder."""
+
+    def __init__(self, served: ServedModel) -> None:
+        super().__init__("Fine-tunes a copy of the model on the saved labels")
+        self.served = served
+
+    def config(self) -> dict[str, Any]:
+        return {"max_epochs": 12, "val_split": 0.2}
+
+    def stats(self) -> dict[str, Any]:
+        if not (name := self.served.run_name()):
+            return {}
+        summary = json.loads((self.served.runs / name / "run.json").read_bytes())["summary"]
+        return {"bundle": str(self.served.runs / name / "bundle"), "best_metric": summary.get("val_dice"), **summary}
+
+    def __call__(self, request: dict[str, Any], datastore: StudyFolder) -> dict[str, Any]:
+        values = self.config() | request
+        try:  # only numbers pass, since a config would run text as an expression
+            settings = {"epochs": int(values["max_epochs"]), "val_fraction": float(values["val_split"])}
+        except (TypeError, ValueError):
+            raise UsageError("max_epochs and val_split must be numbers") from None
+        rows = [{"image": pair["image"], "mask": pair["label"]} for pair in datastore.datalist()]
+        if len(rows) < 2:
+            raise UsageError("Save at least two labels before fine-tuning")
+        run = self.served.runs / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
+        write_csv(manifest := run / ".labels.csv", ("image", "mask"), rows)
+        train(manifest, run, (), init_from=self.served.base, **settings)
+        self.served.announce(run)
+        return self.stats()
