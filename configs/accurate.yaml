@@ -4,7 +4,7 @@ encoder: vit_small_patch14_dinov2
 network_args: {width: 48}
 image_size: 224
 epochs: 24
-val_interval: 2
+val_interval: 24  # keep the last epoch: stage 2 goes on from it
 learning_rate: 1.5e-3
 encoder_rate: 8.0e-5
 layer_decay: 0.85

@@ -23,7 +23,9 @@ def main() -> None:
     parser.add_argument("--only", choices=("screens", "blur"))
     arguments = parser.parse_args()
     segmenter = Segmenter.load(arguments.model or arguments.run)
-    uncropped = Segmenter(replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)), "auto", None, 1)
+    uncropped = Segmenter(
+        replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)), "auto", None, 1, "auto"
+    )
     rows = csv.DictReader((arguments.run / "split.csv").read_text(encoding="utf-8").splitlines())
     figures = defaultdict(list)
     for seed, row in enumerate(row for row in rows if row["split"] == "validation"):

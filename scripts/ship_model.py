@@ -11,11 +11,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
     parser.add_argument("name", choices=SHIPPED)
+    parser.add_argument("--margin", type=float, default=0, help="lower the presence head's logit by this much")
     arguments = parser.parse_args()
     trained, shipped = StoredModel.find(arguments.run), StoredModel.find(arguments.name)
     if trained.spec != shipped.spec:
-        parser.error(f"First describe the model in the bundle's {SHIPPED[arguments.name][-1]}: {trained.spec.as_config()}")
+        parser.error(
+            f"First describe the model in the bundle's {SHIPPED[arguments.name][-1]}: {trained.spec.as_config()}"
+        )
     weights = torch.load(trained.weights, weights_only=True)
+    weights["presence.judge.3.bias"] -= arguments.margin
     # Biases and normalisation statistics are few, and a small variance would not survive half precision.
     halved = {key: value.half() if value.ndim > 1 and value.numel() > 9 else value for key, value in weights.items()}
     torch.save(halved, shipped.weights)

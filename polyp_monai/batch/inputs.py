@@ -1,6 +1,7 @@
 """Finding the inputs, and giving each a name for its outputs."""
 
 import itertools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from polyp_monai.media.files import SOURCE_SUFFIXES, suffix, walk, without_suffi
 from polyp_monai.media.sources import is_dicom
 
 OUTPUT_FOLDERS = ("masks", "probabilities", "overlays", "dicom")
+OUTPUT_FILES = ("results.jsonl", "findings.jsonl", "coco.json", "report.html")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,22 +32,21 @@ def find_inputs(
         output: its result folders are never read, so results cannot become inputs or replace them.
         named: the names that files already have in `output`, by path.
     """
-    results = [output.resolve() / folder for folder in OUTPUT_FOLDERS]
+    output = output.resolve()
+    results = tuple(f"{output / folder}{os.sep}" for folder in OUTPUT_FOLDERS)
     found: dict[str, tuple[Path, str]] = {}
     skipped = []
     for given in inputs:
         if not given.exists():
             raise UsageError(f"{given} does not exist")
         root = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
-        if any(root.is_relative_to(folder) for folder in results):
+        if f"{root}{os.sep}".startswith(results):
             raise UsageError(f"{given} lies where the results would be written. Choose another output folder.")
         if not root.is_dir():
             found.setdefault(str(root), (Path(root.name), root.parent.name))
             continue
         for path in walk(root):
-            if path.parent == output.resolve() and suffix(path) not in SOURCE_SUFFIXES and not _is_source(path):
-                continue
-            if any(folder in path.parents for folder in results):
+            if str(path).startswith(results) or (path.name in OUTPUT_FILES and path.parent == output):
                 continue
             if _is_source(path, dicom_only):
                 found.setdefault(str(path), (path.relative_to(root), root.name))
@@ -56,7 +57,7 @@ def find_inputs(
     return list(_with_names(found, named or {})), skipped
 
 
-def _is_source(path: Path, dicom_only: bool = False) -> bool:
+def _is_source(path: Path, dicom_only: bool) -> bool:
     try:
         return (suffix(path) in SOURCE_SUFFIXES and not dicom_only) or is_dicom(path)
     except MediaError:

@@ -8,11 +8,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from polyp_monai.batch.inputs import OUTPUT_FOLDERS, Input
+from polyp_monai.batch.inputs import OUTPUT_FILES, OUTPUT_FOLDERS, Input
 from polyp_monai.errors import PolypError
 
 _FILE = ".progress.db"
-_OUTPUTS = (*OUTPUT_FOLDERS, "results.jsonl", "findings.jsonl", "coco.json", "report.html")
 _SCHEMA = """
 PRAGMA synchronous = OFF;
 PRAGMA journal_mode = TRUNCATE;
@@ -38,7 +37,7 @@ def stored_names(folder: Path) -> dict[str, str]:
 
 def refuse_foreign_results(folder: Path) -> None:
     """A data set's own `masks` folder must never be written into."""
-    for name in _OUTPUTS:
+    for name in (*OUTPUT_FOLDERS, *OUTPUT_FILES):
         if (folder / name).is_file() or any((folder / name).glob("*")):
             raise PolypError(
                 f"{folder / name} already exists and is not from this batch. Choose another output folder."

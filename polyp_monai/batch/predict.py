@@ -1,8 +1,9 @@
 """Running a model over files and folders."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -12,10 +13,14 @@ from polyp_monai.batch.inputs import Input, find_inputs
 from polyp_monai.batch.journal import Journal, stamp, stored_names
 from polyp_monai.batch.writer import Options, SourceWriter
 from polyp_monai.errors import MediaError, NotEndoscopyError
+from polyp_monai.inference.findings import Result
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.media.frames import Frame, Source
 from polyp_monai.media.sources import open_source
 from polyp_monai.parallel import read_ahead
+
+Boundary = Source | MediaError | None
+"""In a stream of frames: a file's source comes before them and None after. An error stands for all that is left."""
 
 
 @dataclass
@@ -38,34 +43,32 @@ def predict(
 ) -> Outcome:
     """Segment every input into `folder`. A file that fails is recorded, and the rest go on.
 
-    Files that an earlier call finished with the same model and options are not done again.
+    Files that an earlier call finished with the same model and options are not done again. Decoding, inference and
+    writing each have a thread.
     """
     options = options or Options()
     files, skipped = find_inputs(inputs, folder, stored_names(folder), dicom_only)
     settings = {"model, threshold or tiling": segmenter.fingerprint}
     settings |= {f"setting for {key}": value for key, value in asdict(options).items()}
     with closing(Journal(folder, settings)) as journal:
-        waiting = [file for file in files if not journal.is_done(file)]
+        waiting = [(file, stamp(file)) for file in files if not journal.is_done(file)]
         outcome = Outcome(done_earlier=len(files) - len(waiting), skipped=skipped)
+        create_writer = partial(SourceWriter, folder, journal, options, segmenter.fingerprint)
+        decoded = read_ahead(_decode(file for file, _ in waiting))
         try:
-            with (
-                closing(read_ahead(_decode(waiting))) as decoded,
-                tqdm(unit=" frames", disable=None, leave=False) as bar,
-            ):
-                for file in waiting:
-                    bar.set_description(file.shown, refresh=False)
-                    _predict_file(segmenter, file, decoded, folder, journal, options, outcome, bar)
+            with closing(decoded), closing(read_ahead(_segment(segmenter, decoded))) as events:
+                for file, before in waiting:
+                    _write_file(file, before, events, create_writer, journal, outcome)
         finally:
             journal.abandon()
             summaries.write_records(folder, journal)
         if coco or (folder / "coco.json").exists():
             summaries.write_coco(folder, journal)
-        summaries.write_report(folder, journal, segmenter.model.name, outcome.skipped)
+        summaries.write_report(folder, journal, f"{segmenter.model.name} ({segmenter.backend})", outcome.skipped)
     return outcome
 
 
-def _decode(files: Iterable[Input]) -> Iterator[Source | Frame | MediaError | None]:
-    """For each file: its source, its frames, and then None. An error takes the place of all that is left."""
+def _decode(files: Iterable[Input]) -> Iterator[Boundary | Frame]:
     for file in files:
         try:
             source = open_source(file.path)
@@ -76,33 +79,37 @@ def _decode(files: Iterable[Input]) -> Iterator[Source | Frame | MediaError | No
             yield error
 
 
-def _predict_file(
-    segmenter: Segmenter,
+def _segment(segmenter: Segmenter, decoded: Iterable[Boundary | Frame]) -> Iterator[Boundary | tuple[Frame, Result]]:
+    with tqdm(unit=" frames", disable=None, leave=False) as bar:
+        for item in decoded:
+            bar.update(isinstance(item, Frame))
+            yield (item, segmenter(item.pixels)) if isinstance(item, Frame) else item
+
+
+def _write_file(
     file: Input,
-    decoded: Iterator[Source | Frame | MediaError | None],
-    folder: Path,
+    before: list[int] | None,
+    events: Iterator[Boundary | tuple[Frame, Result]],
+    create_writer: Callable[[Input, Source], SourceWriter],
     journal: Journal,
-    options: Options,
     outcome: Outcome,
-    bar: tqdm,
 ) -> None:
-    item, before = next(decoded), stamp(file)
-    if isinstance(item, NotEndoscopyError):
-        outcome.skipped.append(str(item))
+    """Take one file's events. `before` is its stamp from before it was read."""
+    event = next(events)
+    if isinstance(event, NotEndoscopyError):
+        outcome.skipped.append(str(event))
         return
     journal.begin(file)
-    error = item if isinstance(item, MediaError) else None
-    if isinstance(item, Source):
-        writer = SourceWriter(folder, journal, options, segmenter.fingerprint, file, item)
+    if isinstance(event, Source):
+        writer = create_writer(file, event)
         with writer.open_files:
-            while isinstance(item := next(decoded), Frame):
-                writer.add(item, segmenter(item.pixels))
-                bar.update()
-            writer.finish(complete=item is None)
-        error = item if isinstance(item, MediaError) else writer.error
-    if error:
-        outcome.errors.append(str(error))
-        journal.add(file, "error", {"status": "error", "error": str(error)})
+            while isinstance(event := next(events), tuple):
+                writer.add(*event)
+            writer.finish(complete=event is None)
+        event = event or writer.error
+    if event:
+        outcome.errors.append(str(event))
+        journal.add(file, "error", {"status": "error", "error": str(event)})
         journal.end(file, None)
     else:
         outcome.segmented += 1

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
 from monai.bundle import ConfigWorkflow
 
-from polyp_monai.errors import PolypError
+from polyp_monai.errors import PolypError, UsageError
 from polyp_monai.inference.models import locate
 from polyp_monai.resources import BUNDLE, find_recipe
 
@@ -31,7 +32,10 @@ def train(data: str | Path, output: str | Path, recipes: Sequence[str | Path] = 
         settings["init_from"] = locate(settings["init_from"])
     # MONAI would announce its logging file, and warn that the recipes lie outside the bundle.
     logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)
-    workflow = ConfigWorkflow(configs, logging_file=False, **settings)
+    try:
+        workflow = ConfigWorkflow(configs, logging_file=False, **settings)
+    except (yaml.YAMLError, AttributeError, KeyError, ValueError) as error:
+        raise UsageError(f"A recipe must be YAML lines of NAME: VALUE, and a setting must exist ({error})") from error
     try:
         workflow.initialize()
         workflow.run()

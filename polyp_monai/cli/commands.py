@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 def _segmenter(arguments: Namespace) -> "Segmenter":
     from polyp_monai import Segmenter
 
-    return Segmenter.load(
-        arguments.model, device=arguments.device, threshold=arguments.threshold, tiles=arguments.tiles
-    )
+    options = {name: getattr(arguments, name) for name in ("device", "threshold", "tiles", "backend")}
+    segmenter = Segmenter.load(arguments.model, **options)
+    print(f"Model {segmenter.model.name}, back end {segmenter.backend} on {segmenter.device}", flush=True)
+    return segmenter
 
 
 def _list(label: str, lines: Iterable[str]) -> None:
@@ -115,6 +116,19 @@ def check(arguments: Namespace) -> int:
         f"{len(report.problems)} problem(s). Fingerprint {report.fingerprint}"
     )
     return int(bool(report.problems))
+
+
+def export(arguments: Namespace) -> int:
+    from polyp_monai.inference.export import export
+    from polyp_monai.inference.models import StoredModel
+
+    model = StoredModel.find(arguments.model)
+    for kind in arguments.format:
+        path, difference = export(model, arguments.output, kind)
+        print(f"Wrote {path}; it differs from PyTorch by {difference:.1e}")
+    size = model.spec.image_size
+    print(f"In: (batch, 3, {size}, {size}) RGB in [0, 1]. Out: logits, for a threshold of {model.spec.threshold}.")
+    return 0
 
 
 def demo(arguments: Namespace) -> int:

@@ -16,6 +16,7 @@ _DATA = "a folder with images/ and masks/, or a CSV manifest"
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="accurate", help=_MODEL)
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    parser.add_argument("--backend", default="auto", help="auto (the default), torch, openvino or cuda-graph")
     parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
     parser.add_argument("--tiles", type=int, default=1, metavar="N", help="also look at N times the resolution")
 
@@ -71,6 +72,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "train, evaluate and predict on generated phantoms")
     demo.add_argument("-o", "--output", type=Path, metavar="OUT", help="by default, a new folder polyp-demo")
+
+    export = command("export", "write the network for other runtimes, checked against PyTorch")
+    export.add_argument("-o", "--output", required=True, type=Path, metavar="OUT", help="a folder")
+    export.add_argument("--model", default="accurate", help=_MODEL)
+    formats = ("onnx", "torchscript", "tensorrt")
+    export.add_argument("--format", nargs="+", choices=formats, default=formats[:2], help="by default, the first two")
 
     register = command("register", "add a model to the MLflow registry at MLFLOW_TRACKING_URI")
     register.add_argument("bundle", metavar="BUNDLE", help="a bundle folder or a shipped model's name")

@@ -61,7 +61,7 @@ class Result:
     def from_logits(cls, logits: np.ndarray, view: View, threshold: float) -> "Result":
         if not np.isfinite(logits).all():
             raise FloatingPointError("The network's output is not finite; its weights may be damaged")
-        probability = restore(logits, view)
+        probability = restore(1 / (1 + np.exp(-np.clip(logits, -60, 60))), view)
         mask = probability > threshold
         return cls(mask, probability, find_polyps(mask, probability))
 

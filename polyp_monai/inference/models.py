@@ -1,19 +1,23 @@
 """Opening a stored model. Its configs are read as data, so opening a bundle runs none of its code."""
 
 import atexit
+import hashlib
 import json
 import shutil
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 import yaml
 
 from polyp_monai.errors import PolypError, UsageError
-from polyp_monai.networks import NETWORKS, PolypNetwork
 from polyp_monai.resources import BUNDLE
+
+if TYPE_CHECKING:
+    from polyp_monai.networks import PolypNetwork
 
 FORMAT = 1
 FORMAT_KEY = "polyp_monai_format"
@@ -37,7 +41,9 @@ class ModelSpec:
     threshold: float
     field_of_view: bool
 
-    def build(self, pretrained: bool | str = False) -> PolypNetwork:
+    def build(self, pretrained: bool | str = False) -> "PolypNetwork":
+        from polyp_monai.networks import NETWORKS  # timm takes seconds to import, and a cached back end needs none
+
         if self.architecture not in NETWORKS:
             raise UsageError(f"architecture must be {' or '.join(NETWORKS)}, not {self.architecture!r}")
         try:
@@ -76,6 +82,17 @@ class StoredModel:
     def root(self) -> Path:
         return self.weights.parents[1]
 
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the weights and the spec."""
+        try:
+            with self.weights.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256")
+        except OSError as error:
+            raise PolypError(f"Cannot load the weights {self.weights}: {error.strerror}") from error
+        digest.update(json.dumps(asdict(self.spec), sort_keys=True).encode())
+        return digest.hexdigest()
+
     @classmethod
     def find(cls, model: str | Path) -> "StoredModel":
         """`model` is a shipped model's name, a bundle folder, a run folder that holds one, or an MLflow URI."""
@@ -101,7 +118,7 @@ class StoredModel:
             raise PolypError(f"{root} is not a whole polyp-monai bundle ({error!r})") from error
         raise PolypError(f"{root} has format {version} and this release reads up to {FORMAT}. Upgrade polyp-monai.")
 
-    def load(self) -> PolypNetwork:
+    def load(self) -> "PolypNetwork":
         return load_weights(self.spec.build(), self.weights)
 
     def copy_to(self, root: Path) -> None:
@@ -138,7 +155,7 @@ def _download(uri: str) -> Path:
         raise PolypError(f"Cannot fetch {uri}; is MLFLOW_TRACKING_URI set? {error.message}") from error
 
 
-def load_weights(network: PolypNetwork, path: str | Path) -> PolypNetwork:
+def load_weights(network: "PolypNetwork", path: str | Path) -> "PolypNetwork":
     """Load a `model.pt` strictly."""
     try:
         network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))

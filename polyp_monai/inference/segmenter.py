@@ -1,7 +1,7 @@
 """The Python entry point."""
 
 import hashlib
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 
 from polyp_monai.errors import UsageError
+from polyp_monai.inference.backends import open_backend
 from polyp_monai.inference.devices import pick_device
 from polyp_monai.inference.findings import Result
 from polyp_monai.inference.models import StoredModel
-from polyp_monai.inference.window import FrameInferer
 from polyp_monai.media.pixels import check_size, to_rgb
 from polyp_monai.media.sources import read_image
 from polyp_monai.media.stills import pil_pixels
@@ -24,25 +24,39 @@ MAX_TILES = 8
 class Segmenter:
     """Finds polyps in one frame at a time. Several threads may share one.
 
+    Attributes:
+        backend: the name of the back end in use.
+        fingerprint: a hash of the weights and of every setting that changes a mask.
+
     Example:
         >>> result = Segmenter.load("accurate")("frame.png")
         >>> result.mask, result.probability, result.polyps
     """
 
-    def __init__(self, model: StoredModel, device: str, threshold: float | None, tiles: int) -> None:
+    def __init__(self, model: StoredModel, device: str, threshold: float | None, tiles: int, backend: str) -> None:
         self.model, self.tiles = model, tiles
         self.threshold = model.spec.threshold if threshold is None else threshold
         if not 0 < self.threshold < 1:
             raise UsageError(f"threshold must lie between 0 and 1, not {self.threshold}")
         if not 1 <= tiles <= MAX_TILES:
             raise UsageError(f"tiles must be from 1 to {MAX_TILES}, not {tiles}")
-        self.device = pick_device(device)
-        self.network = model.load().eval().to(self.device)
-        self.inferer = FrameInferer(model.spec.image_size)
+        self.device = pick_device("cpu" if (backend, device) == ("openvino", "auto") else device)
+        self.fingerprint = hashlib.sha256(f"{model.digest} {self.threshold} {tiles}".encode()).hexdigest()[:16]
+        self.backend, self._infer = open_backend(backend, model, self.device)
+        if tiles > 1:
+            from polyp_monai.inference.window import FrameInferer  # MONAI takes seconds to import
+
+            self._infer = partial(FrameInferer(model.spec.image_size), network=self._infer)
 
     @classmethod
     def load(
-        cls, model: str | Path = "accurate", *, device: str = "auto", threshold: float | None = None, tiles: int = 1
+        cls,
+        model: str | Path = "accurate",
+        *,
+        device: str = "auto",
+        threshold: float | None = None,
+        tiles: int = 1,
+        backend: str = "auto",
     ) -> "Segmenter":
         """Open a model.
 
@@ -51,16 +65,9 @@ class Segmenter:
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             threshold: the probability above which a pixel is polyp; by default the model's own.
             tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles.
+            backend: `auto`, `torch`, `openvino` (CPU) or `cuda-graph` (GPU).
         """
-        return cls(StoredModel.find(model), device, threshold, tiles)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the weights and of every setting that changes a mask."""
-        with self.model.weights.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-        digest.update(repr((self.model.spec, self.threshold, self.tiles)).encode())
-        return digest.hexdigest()[:16]
+        return cls(StoredModel.find(model), device, threshold, tiles, backend)
 
     def __call__(self, image: np.ndarray | Image.Image | str | Path) -> Result:
         """Segment an RGB array of shape (H, W, 3), a PIL image or a file. The result has the image's size."""
@@ -70,6 +77,9 @@ class Segmenter:
             frame = to_rgb(pil_pixels(image) if isinstance(image, Image.Image) else np.asarray(image))
             check_size(frame.shape[1], frame.shape[0])
         prepared, view = prepare(frame, self.model.spec.image_size * self.tiles, self.model.spec.field_of_view)
+        batch = torch.from_numpy(prepared)[None]
+        if self.device.type == "cuda":
+            batch = batch.pin_memory().to(self.device, non_blocking=True)
         with torch.inference_mode():
-            logits = self.inferer(torch.from_numpy(prepared)[None].to(self.device), self.network)
+            logits = self._infer(batch)
         return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold)

@@ -25,7 +25,7 @@ class FrameInferer(SlidingWindowInferer):
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
         with autocast(inputs.device, self.amp):
-            if inputs.shape[-2:] == (self.size, self.size):
+            if inputs.shape[-2:] == (self.size, self.size):  # one window, with nothing to blend
                 return network(inputs)
             tiled: Any = super().__call__(inputs, network)
             whole = network(F.interpolate(inputs, size=(self.size, self.size), mode="area"))

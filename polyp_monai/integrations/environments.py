@@ -65,7 +65,7 @@ LABEL = SideEnvironment(
     "label",
     "monailabel",
     (
-        # What its server imports. Its declared list also has SAM 2 and all of ITK, which are large and serve other apps.
+        # What its server imports. It also declares SAM 2 and all of ITK, which are large and serve other apps.
         "numpy<2 pydicom==2.4.5 dicomweb-client[gcp]==0.59.3 pynetdicom==2.1.1 pydicom-seg bcrypt expiring-dict "
         "expiringdict girder-client httpx itk-core passlib psutil pydantic-settings pyjwt python-multipart "
         "requests-toolbelt schedule shapely timeloop watchdog",

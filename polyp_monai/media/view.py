@@ -84,9 +84,8 @@ def channels_first(frame: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(frame.transpose(2, 0, 1)) * np.float32(1 / 255)
 
 
-def restore(logits: np.ndarray, view: View) -> np.ndarray:
-    """The network's (size, size) logits as float32 probabilities for the whole frame, zero outside the view."""
-    inside = cv2.resize(np.clip(logits, -60, 60), (view.right - view.left, view.bottom - view.top))
-    probability = np.zeros((view.height, view.width), np.float32)
-    np.reciprocal(cv2.exp(-inside) + 1, out=view.crop(probability))
-    return probability
+def restore(values: np.ndarray, view: View) -> np.ndarray:
+    """A (size, size) map from the network, resized into the whole frame. It is zero outside the view."""
+    restored = np.zeros((view.height, view.width), values.dtype)
+    cv2.resize(values, (view.right - view.left, view.bottom - view.top), dst=view.crop(restored))
+    return restored

@@ -14,6 +14,7 @@ from polyp_monai.bundle.workflows import train
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.errors import PolypError
 from polyp_monai.evaluation.overlap import dice
+from polyp_monai.inference.models import StoredModel
 from polyp_monai.resources import BUNDLE
 from tests.support import cli, flags, python
 
@@ -37,7 +38,7 @@ def test_every_interface_gives_the_same_upright_mask(bundle, tmp_path, tiles):
 def test_the_bundle_evaluates_as_the_command_does(bundle, phantoms, tmp_path, configs):
     files = [str(bundle / "configs" / name) for name in configs]
     create_workflow(config_file=files, run_id="evaluating", dataset_dir=str(phantoms), output_dir=str(tmp_path)).run()
-    assert cli("evaluate", phantoms, "--model", bundle, "--json", tmp_path / "cli.json") == 0
+    assert cli("evaluate", phantoms, "--model", bundle, "--backend", "torch", "--json", tmp_path / "cli.json") == 0
     figures = json.loads((tmp_path / "metrics.json").read_text())
     assert figures == json.loads((tmp_path / "cli.json").read_text())
     assert figures["mean_dice"] > 0.85
@@ -75,7 +76,7 @@ def test_monais_checks_and_exports(architecture, phantoms, tmp_path):
     image = torch.rand(1, 3, 64, 64)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     with torch.no_grad():
-        expected = Segmenter.load(root, device="cpu").network(image)
+        expected = StoredModel.find(root).load().eval()(image)
         scripted = torch.jit.load(tmp_path / "model.ts")(image)
     for logits in (scripted.numpy(), session.run(None, {session.get_inputs()[0].name: image.numpy()})[0]):
         np.testing.assert_allclose(logits, expected, atol=1e-3)

@@ -23,7 +23,7 @@ def test_size_limits(shipped):
     assert shipped.model.weights.stat().st_size < {"accurate": 50e6, "realtime": 25e6}[shipped.model.name]
     if shipped.model.name == "realtime":
         with FlopCounterMode(display=False) as counter:
-            shipped.network(torch.rand(1, 3, *[shipped.model.spec.image_size] * 2))
+            shipped.model.load().eval()(torch.rand(1, 3, *[shipped.model.spec.image_size] * 2))
         assert counter.get_total_flops() / 2 < 3e9
 
 

@@ -111,7 +111,9 @@ def test_every_interface_agrees(loop, tmp_path):
     masks = {"mlflow": mask_of(ask_mlflow(loop.served, encode(FRAME, ".png")))}
     masks["png"] = read_mask(loop.client.infer("polyp", "wide", {})[0])
     masks["nrrd"] = nrrd.read(loop.client.infer("polyp", "wide", {"result_extension": ".nrrd"})[0])[0].T == 1
-    (annotation,) = json.loads(loop.client.infer("polyp", "", {"output": "json"}, file=str(loop.studies / "wide.png"))[1])["annotations"]
+    (annotation,) = json.loads(
+        loop.client.infer("polyp", "", {"output": "json"}, file=str(loop.studies / "wide.png"))[1]
+    )["annotations"]
     contours = [np.array(one) for element in annotation["annotation"]["elements"] for one in element["contours"]]
     assert dice(cv2.fillPoly(np.zeros(TRUTH.shape, "u1"), contours, 1) > 0, expected) >= 0.98
 

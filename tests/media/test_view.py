@@ -28,6 +28,6 @@ def test_a_blank_frame_is_left_whole(value):
 def test_any_frame_goes_to_the_square_and_back(height, width):
     image, view = prepare(np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8), 64, True)
     assert image.shape == (3, 64, 64)
-    probability = restore(np.zeros((64, 64), np.float32), view)
+    probability = restore(np.full((64, 64), 0.5, np.float32), view)
     assert probability.shape == (height, width)
     assert (view.crop(probability) == 0.5).all()

@@ -10,9 +10,9 @@ import torch
 import yaml
 from mlflow import MlflowClient
 
-from polyp_monai import Segmenter
 from polyp_monai.bundle.workflows import train
 from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.inference.models import StoredModel
 from polyp_monai.resources import recipe_names
 from tests.support import TINY, TRAIN_CONFIG, cli, flags, python
 
@@ -63,7 +63,7 @@ def killed(phantoms, tmp_path_factory):
 
 def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(killed, phantoms, tmp_path):
     resumed = shutil.copytree(killed, tmp_path / "resumed")
-    assert Segmenter.load(resumed).model.spec.image_size == 64
+    assert StoredModel.find(resumed).spec.image_size == 64
     train(phantoms, resumed, **TINY, epochs=4)
     train(phantoms, tmp_path / "unbroken", **QUIET, epochs=4)
     assert history(resumed) == history(tmp_path / "unbroken")
@@ -172,7 +172,7 @@ def test_every_recipe_trains(name, phantoms, tmp_path):
     small = {"encoder": "pvt_v2_b0", "pretrained": False, "image_size": 32, "epochs": 1, "tracking_enabled": False}
     bundle = train(phantoms, tmp_path / "run", recipes, **small)
     stored = yaml.safe_load((bundle / "configs/train.yaml").read_text())
-    assert stored["network_args"].items() <= Segmenter.load(bundle).model.spec.network_args.items()
+    assert stored["network_args"].items() <= StoredModel.find(bundle).spec.network_args.items()
     assert bool(stored["network_args"]) or len(recipes) == 1
 
 
@@ -184,7 +184,7 @@ def test_fine_tuning_keeps_the_network_and_leaves_the_source_alone(bundle, phant
     (data / "masks/phantom-007.png").unlink()
     before = weights(bundle.parent)
     assert cli("train", "$data", "-o", "@run", "--from", bundle, "--epochs", 1, "--set", "tracking_enabled=false") == 0
-    assert Segmenter.load("@run").model.spec == Segmenter.load(bundle).model.spec
+    assert StoredModel.find("@run").spec == StoredModel.find(bundle).spec
     assert float(history(tmp_path / "@run")[0]["val_dice"]) > 0.8
     assert same(before, weights(bundle.parent))
     assert cli("train", data, "-o", "other", "--from", bundle, "--encoder", "resnet18") == 2

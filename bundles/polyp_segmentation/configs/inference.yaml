@@ -12,7 +12,7 @@ network_def:
   presence: true
   width: 48
 weights: model.pt
-image_size: 280
+image_size: 308
 threshold: 0.5
 field_of_view: true
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 from importlib.metadata import requires, version
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -78,4 +79,5 @@ def _new_run(client: mlflow.MlflowClient, stored: StoredModel, training: dict[st
 
 def _exact_requirements() -> list[str]:
     core = (re.split(r"[^\w.-]", line)[0] for line in requires("polyp-monai") or () if "extra ==" not in line)
-    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted({*core, "pandas", "torchvision"})]
+    names = {*core, "pandas", "torchvision"} - (set() if find_spec("openvino") else {"openvino"})
+    return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]

@@ -1,0 +1,41 @@
+"""Ways to run a network. Each maps a float32 (B, 3, size, size) tensor to (B, 1, size, size) logits."""
+
+import logging
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor
+
+from polyp_monai.errors import UsageError
+from polyp_monai.inference.backends.agreement import BackendError
+from polyp_monai.inference.models import StoredModel
+
+logger = logging.getLogger(__name__)
+Backend = Callable[[Tensor], Tensor]
+_DEVICE_OF = {"openvino": "cpu", "cuda-graph": "cuda"}
+
+
+def open_backend(name: str, model: StoredModel, device: torch.device) -> tuple[str, Backend]:
+    """The back end and its name. `auto` takes the device's fast one, or `torch` if that cannot run this model."""
+    if name not in ("auto", "torch", *_DEVICE_OF):
+        raise UsageError(f"Unknown back end {name!r}. Use auto, torch, {' or '.join(_DEVICE_OF)}.")
+    if _DEVICE_OF.get(name, device.type) != device.type:
+        raise UsageError(f"The {name} back end needs the device {_DEVICE_OF[name]}, not {device}")
+    automatic = name == "auto"
+    if automatic:
+        name = "cuda-graph" if device.type == "cuda" else "openvino" if find_spec("openvino") else "torch"
+    try:
+        if name == "openvino" and device.type == "cpu":
+            from polyp_monai.inference.backends.openvino import OpenVinoBackend
+
+            return name, OpenVinoBackend(model)
+        if name == "cuda-graph":
+            from polyp_monai.inference.backends.cuda import CudaGraphBackend
+
+            return name, CudaGraphBackend(model, device)
+    except BackendError as error:
+        if not automatic:
+            raise
+        logger.warning("Using the slower torch back end. %s", error)
+    return "torch", model.load().eval().to(device)
