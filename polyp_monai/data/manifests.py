@@ -14,7 +14,7 @@ def read_manifest(path: Path) -> Listing:
     header, rows = _read_table(path)
     listing = Listing()
     for line, cells in rows:
-        if cells == header or [cell.lower() for cell in cells] == header:
+        if [cell.lower() for cell in cells] == header:
             continue
         row = dict(zip(header, cells, strict=False))
         image, mask = (row.get(column, "").replace("\\", "/") for column in ("image", "mask"))
@@ -27,7 +27,9 @@ def read_manifest(path: Path) -> Listing:
         else:
             subset = f"{path.stem}/{row['split']}" if row.get("split") else path.stem
             mask_path = None if mask.lower() == NO_MASK else path.parent / mask
-            listing.samples.append(Sample(path.parent / image, mask_path, subset, row.get("group") or None))
+            # Two spellings of one patient would let that patient into both splits.
+            group = "".join(filter(str.isprintable, row.get("group", ""))).casefold()
+            listing.samples.append(Sample(path.parent / image, mask_path, subset, group or None))
     return listing
 
 
