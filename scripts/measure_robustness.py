@@ -5,6 +5,7 @@ import csv
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -27,7 +28,7 @@ def main() -> None:
         replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)), "auto", None, 1, "auto"
     )
     rows = csv.DictReader((arguments.run / "split.csv").read_text(encoding="utf-8").splitlines())
-    figures = defaultdict(list)
+    figures: dict[str, list[Any]] = defaultdict(list)
     for seed, row in enumerate(row for row in rows if row["split"] == "validation"):
         frame, truth = read_pair(row["image"], row["mask"])
         if arguments.only != "blur":

@@ -9,6 +9,9 @@ import numpy as np
 
 from polyp_monai.media.view import View, restore
 
+SPECK = 0.0005
+"""A region under this share of the field of view is about three cells of the decoder's grid: noise, not a polyp."""
+
 
 @dataclass(frozen=True, eq=False)
 class Polyp:
@@ -63,7 +66,9 @@ class Result:
             raise FloatingPointError("The network's output is not finite; its weights may be damaged")
         probability = restore(1 / (1 + np.exp(-np.clip(logits, -60, 60))), view)
         mask = probability > threshold
-        return cls(mask, probability, find_polyps(mask, probability))
+        regions = find_polyps(mask, probability)
+        polyps = [polyp for polyp in regions if polyp.area >= SPECK * view.crop(mask).size]
+        return cls(mask if len(polyps) == len(regions) else paint(polyps, mask.shape), probability, polyps)
 
 
 def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:

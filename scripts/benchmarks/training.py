@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +14,7 @@ from torch import Tensor
 from torchvision.transforms.functional import to_tensor
 
 from polyp_monai.data.pairing import find_samples
-from polyp_monai.inference.backends import open_backend
+from polyp_monai.inference.backends import Backend, open_backend
 from polyp_monai.media.spreadsheets import write_csv
 from polyp_monai.networks import MSIRANet
 from polyp_monai.resources import BUNDLE
@@ -59,7 +60,13 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
         with tempfile.TemporaryDirectory() as scratch:
             rows = ({"image": str(one.image.resolve()), "mask": str(Path(str(one.mask)).resolve())} for one in samples)
             write_csv(manifest := Path(scratch) / "data.csv", ("image", "mask"), rows)
-            settings = {"encoder": encoder, "pretrained": False, "presence": False, "scales": [1], "batch_size": batch}
+            settings: dict[str, Any] = {
+                "encoder": encoder,
+                "pretrained": False,
+                "presence": False,
+                "scales": [1],
+                "batch_size": batch,
+            }
             config = str(BUNDLE / "configs/train.yaml")
             settings |= {
                 "dataset_dir": str(manifest),
@@ -67,8 +74,9 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
                 "amp": amp,
                 "accelerator": device,
                 "epochs": 2,
+                "train#handlers": [],
             }
-            trainer = create_workflow(config_file=config, **settings, **{"train#handlers": []}).trainer
+            trainer = create_workflow(config_file=config, **settings).trainer
             trainer.run()
         case = f"MSIRANet on {encoder}, {count} images, {'mixed' if amp else 'single'} precision"
         yield Row(case, trainer.state.times["EPOCH_COMPLETED"], "plain loop", plain)
@@ -85,7 +93,7 @@ def gpu(data: Path) -> Iterator[Row]:
     device = torch.device("cuda")
 
     @torch.no_grad()
-    def run(network: torch.nn.Module, image: Tensor) -> None:
+    def run(network: Backend, image: Tensor) -> None:
         network(image)
         torch.cuda.synchronize()
 

@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from polyp_monai.inference.findings import Result, find_polyps, paint
 from polyp_monai.inference.tracking import Tracker
 from polyp_monai.media.frames import Frame
+from polyp_monai.media.view import View
 
 
 @given(arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12))))
@@ -20,6 +21,13 @@ def test_polyps_partition_the_mask(mask):
     for polyp in polyps:
         assert polyp.confidence == 0.75
         assert all(mask[y, x] for x, y in polyp.outline)
+
+
+def test_specks_are_neither_polyps_nor_in_the_mask():
+    logits = np.full((100, 100), -9, np.float32)
+    logits[10:14, 10:14] = logits[50, 50] = 9
+    result = Result.from_logits(logits, View.whole(logits), 0.5)
+    assert [polyp.area for polyp in result.polyps] == [result.mask.sum()] == [16]
 
 
 def track(*lanes, rate=25):

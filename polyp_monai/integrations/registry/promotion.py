@@ -51,8 +51,9 @@ def promote(name: str, version: str, alias: str, gate: Sequence[Path] = ()) -> P
             figures |= {f"{role}_dice": standing.dice, f"{role}_false_alarms": standing.false_alarms}
         for key, value in {**figures, "holder_version": holder}.items():
             client.set_model_version_tag(name, version, f"gate.{alias}.{key}", str(value))
-        for key, value in figures.items() if candidate.run_id else ():
-            client.log_metric(candidate.run_id, f"gate_{key}", value)
+        if candidate.run_id:
+            for key, value in figures.items():
+                client.log_metric(candidate.run_id, f"gate_{key}", value)
     if promotion.moved:
         client.set_registered_model_alias(name, alias, version)
     return promotion

@@ -16,7 +16,7 @@ function card(item, id) {
 function video(item, index) {
   const at = seconds => `${100 * seconds / item.duration}%`;
   const bars = item.findings.map((finding, number) => svg("a", { href: `#finding-${index}-${number}` },
-    svg("rect", { x: at(finding.first_time), height: 34, rx: 2,
+    svg("rect", { x: at(finding.first_time), y: 2 + 10 * (number % 3), height: 10, rx: 2,
       width: at(Math.max(finding.last_time - finding.first_time, item.duration / 250)) },
       svg("title", {}, `${finding.name}: ${clock(finding.first_time)}`))));
   return html("article", {}, html("h3", {}, item.name),
