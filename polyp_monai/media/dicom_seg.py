@@ -31,6 +31,9 @@ _SPATIAL = ("FrameOfReferenceUID", "NumberOfFrames")
 def _completed(header: Dataset) -> Dataset:
     source = copy.deepcopy(header)
     source.decode()
+    for element in source.iterall():
+        if element.VR == "PN" and element.VM == 1:  # a name keeps the bytes of its old character set
+            element.value = str(element.value)
     for keyword in _REQUIRED_MAY_BE_EMPTY:
         source.setdefault(keyword, "")
     for keyword in _SPATIAL:

@@ -137,7 +137,7 @@ def test_a_video_finding_has_a_key_frame_and_its_seg(study):
     (reference,) = key.SourceImageSequence
     assert reference.ReferencedSOPInstanceUID == video.SOPInstanceUID
     assert reference.ReferencedFrameNumber == finding["best_frame"] + 1
-    assert key.PatientName == "Müller^Phantom"
+    assert key.PatientName == pydicom.dcmread(study / "out" / finding["seg"]).PatientName == "Müller^Phantom"
     assert np.array_equal(key.pixel_array, list(open_source(finding["source"]).frames)[finding["best_frame"]].pixels)
     mask = hd.seg.segread(study / "out" / finding["seg"]).get_pixels_by_source_instance([key.SOPInstanceUID])
     assert np.array_equal(mask[0, ..., 0], read_mask(study / f"out/masks/video/frame-{finding['best_frame']:06d}.png"))
