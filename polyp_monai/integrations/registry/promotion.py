@@ -15,6 +15,7 @@ from polyp_monai.errors import PolypError
 from polyp_monai.evaluation.overlap import dice, raises_alarm
 from polyp_monai.evaluation.scoring import list_sets
 from polyp_monai.inference.segmenter import Segmenter
+from polyp_monai.media.masks import read_mask
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,8 @@ def _measure(name: str, versions: list[str], gate: Sequence[Path]) -> list[Stand
     listing = list_sets(gate)
     if listing.problems:
         raise PolypError("\n".join(["The gate's data has problems:", *listing.problems[:10]]))
-    polyp_free = [not read_pair(one.image, one.mask)[1].any() for one in listing.samples]
-    if all(polyp_free):
+    with_polyp = sum(bool(one.mask and read_mask(one.mask).any()) for one in listing.samples)
+    if not with_polyp:
         raise PolypError("The gate's data holds no polyp, so Dice cannot be compared")
     segmenters = [Segmenter.load(f"models:/{name}/{version}") for version in versions]
     dices, alarms = [], []
@@ -75,7 +76,7 @@ def _measure(name: str, versions: list[str], gate: Sequence[Path]) -> list[Stand
             alarms.append([raises_alarm(one(frame).mask) for one in segmenters])
             continue
         dices.append([dice(one(frame).mask, truth) for one in segmenters])
-        if not any(polyp_free):
+        if with_polyp == len(listing.samples):
             square = ShrinkPaird(512, field_of_view=True)({"image": frame, "label": truth})
             if erased := edit(square["image"], square["label"], False, RandomState(seed)):
                 alarms.append([raises_alarm(one(erased[0]).mask) for one in segmenters])
