@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from py_sod_metrics import Emeasure, Smeasure, WeightedFmeasure
+
+from polyp_monai.evaluation import measures
 
 METRICS = ("mdice", "miou", "weighted_f", "s_measure", "max_e", "mae")
 
@@ -37,22 +38,23 @@ def as_saved(probability: np.ndarray) -> np.ndarray:
 
 def score_map(saved: np.ndarray, truth: np.ndarray) -> ProtocolScore:
     """Score a uint8 map against a boolean mask of the same shape that holds a polyp."""
-    prediction = _stretched(saved / 255)
-    levels = (prediction * 255 + 1e-9).astype(np.uint8)
-    marked, hit = (np.bincount(values, minlength=256)[::-1].cumsum() for values in (levels.ravel(), levels[truth]))
+    quadrants = measures.quadrant_histograms(saved, truth)
+    counts = np.sum(quadrants, axis=0)
+    low, high = saved.min(), saved.max()
+    values = _stretched(np.arange(256).clip(low, high) / 255)
+    levels = (values * 255 + 1e-9).astype(np.uint8)
+    marked, hit = (np.bincount(levels, row, minlength=256)[::-1].cumsum() for row in (counts.sum(axis=0), counts[1]))
     area = hit[-1]
-    alignment = Emeasure()
-    alignment.gt_fg_numel, alignment.gt_size = area, truth.size
     # Weighted F sees nothing beyond its 7x7 kernel's reach from the polyp and the marked pixels.
-    x, y, width, height = cv2.boundingRect((truth | (prediction > 0)).astype(np.uint8))
+    x, y, width, height = cv2.boundingRect((truth | (saved > (low if high > low else 0))).view(np.uint8))
     near = np.s_[max(y - 3, 0) : y + height + 3, max(x - 3, 0) : x + width + 3]
     return ProtocolScore(
         mdice=float(np.mean(2 * hit / (marked + area))),
         miou=float(np.mean(hit / (marked + area - hit))),
-        weighted_f=float(WeightedFmeasure().cal_wfm(prediction[near], truth[near])),
-        s_measure=float(np.nan_to_num(Smeasure().cal_sm(prediction, truth))),
-        mae=float(np.abs(prediction - truth).mean()),
-        e_curve=alignment.cal_changeable_em(prediction, truth),
+        weighted_f=measures.weighted_f(values[saved[near]], truth[near]),
+        s_measure=measures.s_measure(quadrants, values),
+        mae=float((counts[0] @ values + counts[1] @ (1 - values)) / truth.size),
+        e_curve=measures.e_curve(hit, marked),
     )
 
 

@@ -34,14 +34,31 @@ def test_pranets_maps_score_as_published(real_data, tmp_path, name):
 
 
 @given(st.integers(0, 1000), st.integers(0, 25), st.integers(0, 255))
-def test_the_protocol_agrees_with_pysodmetrics_and_a_loop_over_thresholds(seed, shift, peak):
+def test_the_protocol_agrees_with_pysodmetrics_on_a_smooth_map(seed, shift, peak):
     truth = make_phantom(seed, 60, 48)[1]
-    saved = (gaussian_filter(np.roll(truth, shift, axis=1) * 1.0, 2) * peak).astype(np.uint8)
+    assert_as_reference((gaussian_filter(np.roll(truth, shift, axis=1) * 1.0, 2) * peak).astype(np.uint8), truth)
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 0.02, 0.5, 1]), st.integers(0, 200))
+def test_the_protocol_agrees_with_pysodmetrics_on_noise_from_one_pixel_to_a_full_mask(seed, share, floor):
+    random = np.random.default_rng(seed)
+    truth = random.random((23, 31)) < share
+    truth[9, 12] = True
+    assert_as_reference(random.integers(floor, 256, truth.shape).astype(np.uint8), truth)
+
+
+def test_a_perfect_map_of_a_polyp_on_the_last_row_has_full_structure():
+    truth = np.zeros((20, 20), bool)
+    truth[-1, 5:10] = True
+    assert protocol.score_map(truth * np.uint8(255), truth).s_measure == pytest.approx(1)
+
+
+def assert_as_reference(saved, truth):
     expected = {}
     for metric in (sod.WeightedFmeasure(), sod.Smeasure(), sod.Emeasure(), sod.MAE()):
         metric.step(saved, truth * np.uint8(255))
         expected |= metric.get_results()
-    stretched = saved / max(saved.max(), 1)
+    stretched = (saved - saved.min()) / max(np.ptp(saved), 1)
     masks = [stretched >= level / 255 - 1e-12 for level in range(256)]
     mdice = np.mean([2 * (mask & truth).sum() / (mask.sum() + truth.sum()) for mask in masks])
     miou = np.mean([(mask & truth).sum() / (mask | truth).sum() for mask in masks])
