@@ -1,4 +1,4 @@
-# The shipped `accurate` model, stage 1 of 2: most of the learning, at a size that is cheap to train.
+# The shipped `accurate` model, stage 1 of 3: most of the learning, at a size that is cheap to train.
 architecture: CFAPVT
 encoder: vit_small_patch14_dinov2
 network_args: {width: 48}
@@ -12,3 +12,5 @@ frozen_layers: 3
 weight_decay: 0.05
 scales: [1]
 zoom: [0.65, 1.4]
+degradation: 0
+transplants: 0

@@ -14,6 +14,7 @@ flip: false
 rotate: false
 zoom: [1, 1]
 appearance: 0
+degradation: 0
 polyp_free_share: 0
 presence: false
 field_of_view: false

@@ -9,4 +9,5 @@ learning_rate: 4.0e-3
 encoder_rate: 2.0e-3
 scales: [1]
 appearance: 0.3
+degradation: 0
 polyp_free_share: 0.15

@@ -11,6 +11,7 @@ average_decay: 0
 rotate: false
 zoom: [1, 1]
 appearance: 0
+degradation: 0
 polyp_free_share: 0
 presence: false
 field_of_view: false

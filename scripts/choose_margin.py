@@ -52,12 +52,18 @@ def main() -> None:
     for seed, row in enumerate(row for row in rows if row["split"] == "validation"):
         pair = ShrinkPaird(512, True)(dict(zip(("image", "label"), read_pair(row["image"], row["mask"]), strict=True)))
         erased = MakePolypFreed()({**pair, "erase": seed})
-        hard = {**pair, "image": degraded(pair["image"], np.random.default_rng(seed))}
-        figures.append([measure(case["image"], case["label"]) for case in (pair, hard, erased)])
+        random = np.random.default_rng(seed)
+        figures.append(
+            [
+                measure(image, case["label"])
+                for case in (pair, erased)
+                for image in (case["image"], degraded(case["image"], random))
+            ]
+        )
     presence, values = np.moveaxis(np.array(figures), -1, 0)
-    print("margin  Dice, clean  Dice, degraded  false alarms")
-    for margin in (-2, -1, -0.5, 0, 0.5, 1):
-        print("{:6}  {:11.3f}  {:14.3f}  {:12.1%}".format(margin, *(values * (presence > margin)).mean(axis=0)))
+    print("margin  Dice, clean  degraded  False alarms, clean  degraded")
+    for margin in (-np.inf, -2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2):
+        print("{:6}  {:11.3f}  {:8.3f}  {:19.1%}  {:8.1%}".format(margin, *(values * (presence > margin)).mean(axis=0)))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,16 @@
 """Every name that the bundle's configs use. Stored bundles depend on these, so they are never renamed."""
 
-from polyp_monai.bundle.inference import RestoreFramed, SaveImageMaskd, ScoreFrames, list_images, list_pairs
+from polyp_monai.bundle.inference import (
+    RestoreFramed,
+    SaveImageMaskd,
+    ScoreFrames,
+    list_images,
+    list_pairs,
+    run_evaluator,
+)
 from polyp_monai.bundle.settings import check_settings, require, root, settings
 from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
+from polyp_monai.data.degradation import RandDegraded
 from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
 from polyp_monai.data.splits import TrainingData, as_items
 from polyp_monai.data.transforms import LoadImageRGBd, PairToTensord, PrepareFramed, ShrinkPaird
@@ -14,7 +22,7 @@ from polyp_monai.training.optimization import WeightAverage, create_optimizer
 from polyp_monai.training.processes import create_loader, start_processes, stop_processes
 from polyp_monai.training.progress import Progress
 from polyp_monai.training.run import Run
-from polyp_monai.training.start import create_network, describe_model
+from polyp_monai.training.start import create_network, describe_model, starting_model
 from polyp_monai.training.tracking import Tracking
 from polyp_monai.training.trainer import MultiScaleTrainer
 from polyp_monai.training.validation import Validate, ValidationScore
@@ -28,6 +36,7 @@ __all__ = [
     "PrepareFramed",
     "Progress",
     "RandAppearanced",
+    "RandDegraded",
     "RandGeometryd",
     "RandPolypFreed",
     "RestoreFramed",
@@ -54,7 +63,9 @@ __all__ = [
     "pick_device",
     "require",
     "root",
+    "run_evaluator",
     "settings",
     "start_processes",
+    "starting_model",
     "stop_processes",
 ]

@@ -18,6 +18,7 @@ from polyp_monai.evaluation.tables import summary_tables
 from polyp_monai.inference.findings import Result
 from polyp_monai.media.stills import write_still
 from polyp_monai.media.view import View
+from polyp_monai.memory import reusing_memory
 from polyp_monai.reports.evaluation import check_folder, write_evaluation
 
 
@@ -33,6 +34,11 @@ def list_images(dataset_dir: str | None, output_dir: str) -> list[dict[str, str]
 
 def list_pairs(dataset_dir: str | None) -> Listing:
     return list_sets([str(dataset_dir)] if dataset_dir else [])
+
+
+@reusing_memory()
+def run_evaluator(evaluator: Engine) -> None:
+    evaluator.run()
 
 
 class RestoreFramed(Transform):

@@ -72,14 +72,18 @@ def cover(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState)
     target, donor = (shifts[1] if keep else np.zeros(2, int)), shifts[0]
     patch = np.zeros((_GRID, _GRID), np.float32)
     patch[rows + target[0], columns + target[1]] = 1
+    moved = np.roll(image, tuple((target - donor) * len(image) // _GRID), axis=(0, 1))
+    return _blend(image, moved, patch, lit), label if keep else label * 0
+
+
+def _blend(image: np.ndarray, donor: np.ndarray, patch: np.ndarray, lit: np.ndarray) -> np.ndarray:
+    """Fade to `donor` under the coarse `patch`, with its shading matched to the image's in the ring around that."""
     side = len(image)
-    moved = np.roll(image, tuple((target - donor) * side // _GRID), axis=(0, 1))
-    # Match the donor's shading to the target's, judged from the ring around the patch.
     ring = (cv2.dilate(patch, np.ones((5, 5), np.uint8)) - patch)[..., None] * lit[..., None] + 1e-6
-    around = [cv2.GaussianBlur((resize(one, _GRID, _GRID) + 8.0) * ring, (0, 0), 5) for one in (image, moved)]
+    around = [cv2.GaussianBlur((resize(one, _GRID, _GRID) + 8.0) * ring, (0, 0), 5) for one in (image, donor)]
     shading = resize((around[0] / around[1]).clip(0.4, 2.5).astype(np.float32), side, side)
     weight = resize(cv2.GaussianBlur(patch, (0, 0), 1.2), side, side)[..., None]
-    return (image + weight * (moved * shading - image)).clip(0, 255).astype(np.uint8), label if keep else label * 0
+    return (image + weight * (donor * shading - image)).clip(0, 255).astype(np.uint8)
 
 
 def _fits(clear: np.ndarray, polyp: np.ndarray, rows: np.ndarray, columns: np.ndarray, shift: np.ndarray) -> bool:
@@ -111,12 +115,41 @@ def edit(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) 
     return None
 
 
-class RandPolypFreed(RandomizableTransform):
-    """Make up to `share` of the samples polyp-free, and edit almost as many alike while keeping their polyp."""
+def transplant(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+    """Make the frame polyp-free, then blend in a small copy of its polyp or, without `keep`, of its mucosa.
 
-    def __init__(self, share: float) -> None:
+    The two outcomes differ in nothing but the polyp, and it is as small as most are in screening.
+    """
+    emptied = edit(image, label, False, random)
+    if emptied is None:
+        return None
+    frame, side = emptied[0], len(image)
+    left, top, width, height = cv2.boundingRect((label > 0).astype(np.uint8))
+    scale = min(side * np.exp(random.uniform(np.log(0.07), np.log(0.28))) / max(width, height), 1.0)
+    small = max(round(side * scale), 1)
+    donor, outline = (resize(array, small, small) for array in (image if keep else frame, label))
+    centre = np.array([left + width / 2, top + height / 2]) * scale
+    lit = _coarse(frame, label)[0]
+    for place in random.uniform(0.15, 0.85, (8, 2)) * side:
+        shift = np.column_stack([np.eye(2), np.rint(place - centre)])
+        placed = cv2.warpAffine(outline, shift, (side, side))
+        patch = _coarse(frame, placed)[1]
+        if patch.any() and lit[patch].all():
+            moved = cv2.warpAffine(donor, shift, (side, side), borderMode=cv2.BORDER_REPLICATE)
+            return _blend(frame, moved, patch.astype(np.float32), lit), placed if keep else placed * 0
+    return None
+
+
+class RandPolypFreed(RandomizableTransform):
+    """Make up to `share` of the samples polyp-free, and edit almost as many alike while keeping their polyp.
+
+    Args:
+        transplants: the share of these edits that are transplants.
+    """
+
+    def __init__(self, share: float, transplants: float = 0.0) -> None:
         super().__init__()
-        self.share = share
+        self.share, self.transplants = share, transplants
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image, label = data["image"], data["label"]
@@ -124,7 +157,8 @@ class RandPolypFreed(RandomizableTransform):
         if draw < 0.12 * self.share:
             image, label = blind(image, self.R), label * 0
         elif draw < 1.7 * self.share:
-            image, label = edit(image, label, draw >= self.share, self.R) or (image, label)
+            change = transplant if self.transplants and self.R.rand() < self.transplants else edit
+            image, label = change(image, label, draw >= self.share, self.R) or (image, label)
         return {**data, "image": image, "label": label}
 
 

@@ -1,6 +1,7 @@
 """The network that a run starts from."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,13 @@ from polyp_monai.inference.models import ModelSpec, StoredModel
 from polyp_monai.networks import PolypNetwork
 
 _DEFAULT_SIZE = 256
+
+
+def starting_model(init_from: str | None, output_dir: str | None) -> str | None:
+    """`init_from`, or in a resumed run its own bundle: a shipped model or an alias may have changed since."""
+    own = Path(str(output_dir))
+    resumed = (own / "checkpoint.pt").exists() and (own / "bundle/configs/inference.yaml").exists()
+    return str(own.absolute()) if init_from and resumed else init_from
 
 
 def describe_model(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from polyp_monai.errors import PolypError, UsageError
 from polyp_monai.inference.devices import autocast, half_precision
+from polyp_monai.memory import reusing_memory
 from polyp_monai.networks import PolypNetwork
 from polyp_monai.training import processes
 from polyp_monai.training.optimization import WeightAverage, create_schedule
@@ -64,6 +65,10 @@ class MultiScaleTrainer(SupervisedTrainer):
         self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         self.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
         self._register_handlers(handlers)
+
+    def run(self) -> None:  # type: ignore[override]
+        with reusing_memory():
+            super().run()
 
     def checkpointed(self) -> dict[str, Any]:
         """Everything whose `state_dict` a resumed run needs."""

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from polyp_monai.data import polyp_free
 from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
+from polyp_monai.data.degradation import RandDegraded
 from polyp_monai.evaluation.overlap import dice
 
 seeds = st.integers(0, 10_000)
@@ -22,6 +23,7 @@ def test_the_label_moves_with_the_image_and_the_cache_is_untouched(seed):
     image, label = blue_polyp(seed)
     moved = RandGeometryd(96, True, True, (0.7, 1.4)).set_random_state(seed)({"image": image, "label": label})
     RandAppearanced(1).set_random_state(seed)({"image": image})
+    RandDegraded(3).set_random_state(seed)({"image": image})
     assert dice(moved["image"][..., 2] > 127, moved["label"] > 127) > 0.99
     assert all(map(np.array_equal, (image, label), blue_polyp(seed)))
 
@@ -34,3 +36,24 @@ def test_an_edit_removes_the_polyp_or_keeps_it_labelled(seed, edit, keep):
     assert image.shape == (128, 128, 3)
     assert label.any() == keep
     assert dice(image[..., 2] > 127, label > 127) > 0.99
+
+
+@given(seeds, st.booleans())
+def test_a_transplant_is_labelled_where_it_shows_and_a_decoy_shows_no_polyp(seed, keep):
+    edited = polyp_free.transplant(*blue_polyp(seed), keep, np.random.RandomState(seed))
+    assume(edited)
+    image, label = edited
+    assert label.any() == keep
+    assert dice(image[..., 2] > 127, label > 127) > 0.9
+
+
+@given(seeds)
+def test_degrading_changes_the_look_but_leaves_the_polyp_where_it_was(seed):
+    label = blue_polyp(seed)[1]
+    image = np.where(label[..., None], (230, 200, 180), (50, 30, 20)).astype(np.uint8)
+    assert RandDegraded(0)({"image": image})["image"] is image
+    degraded = RandDegraded(20).set_random_state(seed)({"image": image})["image"]
+    assert (degraded.shape, degraded.dtype) == (image.shape, np.uint8)
+    assert not np.array_equal(degraded, image)
+    brightness = degraded.mean(axis=2)
+    assert dice(brightness >= np.sort(brightness, axis=None)[-np.count_nonzero(label)], label > 0) > 0.75

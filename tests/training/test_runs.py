@@ -73,6 +73,24 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(killed, phantoms,
     assert [point.step for point in client.get_metric_history(tracked.info.run_id, "loss")] == [1, 2, 3, 4]
 
 
+def test_a_fine_tune_resumes_after_its_starting_model_was_replaced(bundle, killed, phantoms, tmp_path):
+    from ignite.engine import Events
+    from monai.bundle import create_workflow
+
+    start = shutil.copytree(bundle, tmp_path / "start")
+    settings = {"dataset_dir": str(phantoms), "init_from": str(start), "epochs": 2, "tracking_enabled": False}
+    settings |= {"config_file": str(TRAIN_CONFIG), "output_dir": str(tmp_path / "run")}
+    stopped = create_workflow(**settings).trainer
+    stopped.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        stopped.run()
+    shutil.rmtree(start)
+    shutil.copytree(killed / "bundle", start)
+    create_workflow(**settings).run()
+    assert len(history(tmp_path / "run")) == 2
+    assert StoredModel.find(tmp_path / "run").spec == StoredModel.find(bundle).spec != StoredModel.find(start).spec
+
+
 def test_worse_epochs_after_a_resume_do_not_replace_the_best_model(killed, phantoms, tmp_path):
     resumed = shutil.copytree(killed, tmp_path / "resumed")
     checkpoint = torch.load(resumed / "checkpoint.pt", weights_only=True)

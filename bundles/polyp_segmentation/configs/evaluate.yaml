@@ -42,5 +42,5 @@ initialize:
   - $polyp.check_settings('evaluate')
 evaluating:
   - $polyp.require(dataset_dir=@dataset_dir)
-  - $@evaluator.run()
+  - $polyp.run_evaluator(@evaluator)
 run: "%evaluating"

@@ -54,5 +54,5 @@ initialize:
   - $polyp.check_settings('inference')
 inference:
   - $polyp.require(dataset_dir=@dataset_dir)
-  - $@evaluator.run()
+  - $polyp.run_evaluator(@evaluator)
 run: "%inference"

@@ -38,7 +38,9 @@ flip: true
 rotate: true
 zoom: [0.75, 1.35]
 appearance: 1.0  # the strength of colour, blur and noise
+degradation: 1.0  # how often frames are hazy, soft, grey, torn or compressed
 polyp_free_share: 0.25  # samples from which the polyp is removed
+transplants: 0.5  # the share of edited samples that get a small pasted polyp, or mucosa in its place
 
 # Machine
 accelerator: auto  # auto, cpu, cuda or cuda:N
@@ -63,9 +65,10 @@ data:
   val_dir: "@val_dir"
   val_fraction: "@val_fraction"
   seed: "@seed"
+start: $polyp.starting_model(@init_from, @output_dir)
 spec:
   _target_: polyp_monai.bundle.describe_model
-  init_from: "@init_from"
+  init_from: "@start"
   architecture: "@architecture"
   encoder: "@encoder"
   network_args: "@network_args"
@@ -77,7 +80,7 @@ size: $@spec.image_size
 network_def:
   _target_: polyp_monai.bundle.create_network
   spec: "@spec"
-  init_from: "@init_from"
+  init_from: "@start"
   pretrained: "@pretrained"
   frozen_layers: "@frozen_layers"
   seed: "@seed"
@@ -112,9 +115,10 @@ train:
     transforms:
       - "@load"
       - "@shrink"
-      - {_target_: polyp_monai.bundle.RandPolypFreed, share: "@polyp_free_share"}
+      - {_target_: polyp_monai.bundle.RandPolypFreed, share: "@polyp_free_share", transplants: "@transplants"}
       - {_target_: polyp_monai.bundle.RandGeometryd, size: "@size", flip: "@flip", rotate: "@rotate", zoom: "@zoom"}
       - {_target_: polyp_monai.bundle.RandAppearanced, strength: "@appearance"}
+      - {_target_: polyp_monai.bundle.RandDegraded, strength: "@degradation"}
       - "@to_tensor"
   dataset:
     _target_: CacheDataset

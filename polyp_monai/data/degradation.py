@@ -1,0 +1,94 @@
+"""What poor optics, lighting and recording do to a frame.
+
+A network that meets these faults only in polyp-free frames, or never, falls silent on a real polyp that has them.
+Each function takes and returns a uint8 (H, W, 3) image.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+from monai.transforms import RandomizableTransform
+from numpy.random import RandomState
+
+from polyp_monai.media.stills import encode
+from polyp_monai.media.view import resize
+
+
+def _uneven_light(image: np.ndarray, random: RandomState) -> np.ndarray:
+    side = len(image)
+    gain = cv2.resize(
+        np.exp(random.normal(0, 0.28, (3, 3))).astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC
+    )
+    return (image * gain[..., None]).clip(0, 255).astype(np.uint8)
+
+
+def _other_hue(image: np.ndarray, random: RandomState) -> np.ndarray:
+    return cv2.transform(image, cv2.Rodrigues(np.full(3, random.uniform(-0.25, 0.25)))[0])
+
+
+def _haze(image: np.ndarray, random: RandomState) -> np.ndarray:
+    veil = np.array(cv2.mean(image)[:3]) * random.uniform(0.8, 1.5)
+    share = random.uniform(0.1, 0.5)
+    return cv2.transform(image, np.column_stack([(1 - share) * np.eye(3), share * veil]))
+
+
+def _defocus(image: np.ndarray, random: RandomState) -> np.ndarray:
+    # Stays well under the blur from which `polyp_free.blind` calls a frame unusable.
+    return cv2.GaussianBlur(image, (0, 0), random.uniform(0.002, 0.01) * len(image))
+
+
+def _few_pixels(image: np.ndarray, random: RandomState) -> np.ndarray:
+    side, coarse = len(image), min(random.randint(90, 220), len(image))
+    return resize(resize(image, coarse, coarse), side, side)
+
+
+def _torn(image: np.ndarray, random: RandomState) -> np.ndarray:
+    """Movement between the two fields of interlaced video, or between colours that are captured in turn."""
+    reach = len(image) // 64 + 1
+    moved = np.roll(image, tuple(random.randint(-reach, reach + 1, 2)), axis=(0, 1))
+    part = [np.s_[::2], np.s_[:, ::2], np.s_[..., random.randint(3)]][random.randint(3)]
+    torn = image.copy()
+    torn[part] = moved[part]
+    return torn
+
+
+def _grey(image: np.ndarray, _: RandomState) -> np.ndarray:
+    return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+
+
+def _compressed(image: np.ndarray, random: RandomState) -> np.ndarray:
+    coded = np.frombuffer(encode(image, ".jpg", random.randint(25, 85)), np.uint8)
+    return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB))
+
+
+_CHANCES = {
+    _uneven_light: 0.35,
+    _other_hue: 0.35,
+    _haze: 0.3,
+    _torn: 0.1,
+    _defocus: 0.2,
+    _few_pixels: 0.2,
+    _grey: 0.06,
+    _compressed: 0.25,
+}
+
+
+class RandDegraded(RandomizableTransform):
+    """Give `image` some of the faults, in the order in which an endoscope adds them.
+
+    Args:
+        strength: scales the chance of each; 0 changes nothing.
+    """
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        self.strength = strength
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        image = data["image"]
+        for fault, chance in _CHANCES.items():
+            if self.R.rand() < chance * self.strength:
+                image = fault(image, self.R)
+        return {**data, "image": image}
