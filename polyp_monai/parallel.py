@@ -12,13 +12,15 @@ Result = TypeVar("Result")
 THREADS = min(os.cpu_count() or 1, 8)
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS) -> Iterator[Result]:
-    """`map` on threads, in order, and never more than a few items ahead, so that memory stays flat."""
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS, ahead: int = 0
+) -> Iterator[Result]:
+    """`map` on threads, in order, and never more than `threads` or `ahead` items ahead, so that memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > threads:
+            if len(pending) > max(threads, ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

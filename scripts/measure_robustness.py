@@ -25,7 +25,12 @@ def main() -> None:
     arguments = parser.parse_args()
     segmenter = Segmenter.load(arguments.model or arguments.run)
     uncropped = Segmenter(
-        replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)), "auto", None, 1, "auto"
+        replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)),
+        "auto",
+        None,
+        1,
+        "auto",
+        False,
     )
     rows = csv.DictReader((arguments.run / "split.csv").read_text(encoding="utf-8").splitlines())
     figures: dict[str, list[Any]] = defaultdict(list)

@@ -17,7 +17,7 @@ from polyp_monai.inference.findings import Result
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.media.frames import Frame, Source
 from polyp_monai.media.sources import open_source
-from polyp_monai.parallel import read_ahead
+from polyp_monai.parallel import read_ahead, thread_map
 
 Boundary = Source | MediaError | None
 """In a stream of frames: a file's source comes before them and None after. An error stands for all that is left."""
@@ -43,8 +43,8 @@ def predict(
 ) -> Outcome:
     """Segment every input into `folder`. A file that fails is recorded, and the rest go on.
 
-    Files that an earlier call finished with the same model and options are not done again. Decoding, inference and
-    writing each have a thread.
+    Files that an earlier call finished with the same model and options are not done again. Decoding and
+    writing each have a thread, and inference has the segmenter's `streams`.
     """
     options = options or Options()
     files, skipped = find_inputs(inputs, folder, stored_names(folder), dicom_only)
@@ -80,10 +80,14 @@ def _decode(files: Iterable[Input]) -> Iterator[Boundary | Frame]:
 
 
 def _segment(segmenter: Segmenter, decoded: Iterable[Boundary | Frame]) -> Iterator[Boundary | tuple[Frame, Result]]:
+    def segment(item: Boundary | Frame) -> Boundary | tuple[Frame, Result]:
+        return (item, segmenter(item.pixels)) if isinstance(item, Frame) else item
+
     with tqdm(unit=" frames", disable=None, leave=False) as bar:
-        for item in decoded:
-            bar.update(isinstance(item, Frame))
-            yield (item, segmenter(item.pixels)) if isinstance(item, Frame) else item
+        # A still comes as three items: its source, its frame and None.
+        for event in thread_map(segment, decoded, segmenter.streams, ahead=3 * segmenter.streams):
+            bar.update(isinstance(event, tuple))
+            yield event
 
 
 def _write_file(

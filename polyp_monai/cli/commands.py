@@ -19,7 +19,7 @@ def _segmenter(arguments: Namespace) -> "Segmenter":
     from polyp_monai import Segmenter
 
     options = {name: getattr(arguments, name) for name in ("device", "threshold", "tiles", "backend")}
-    segmenter = Segmenter.load(arguments.model, **options)
+    segmenter = Segmenter.load(arguments.model, throughput=True, **options)
     print(f"Model {segmenter.model.name}, back end {segmenter.backend} on {segmenter.device}", flush=True)
     return segmenter
 

@@ -16,7 +16,9 @@ _DATA = "a folder with images/ and masks/, or a CSV manifest"
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default="accurate", help=_MODEL)
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    parser.add_argument("--backend", default="auto", help="auto (the default), torch, openvino or cuda-graph")
+    parser.add_argument(
+        "--backend", default="auto", help="auto (the default), torch, openvino, openvino-bf16 or cuda-graph"
+    )
     parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
     parser.add_argument("--tiles", type=int, default=1, metavar="N", help="also look at N times the resolution")
 

@@ -9,7 +9,7 @@ from monai.transforms import Transform
 
 from polyp_monai.data.checks import read_pair
 from polyp_monai.media.sources import read_image
-from polyp_monai.media.view import View, channels_first, find_view, prepare, resize
+from polyp_monai.media.view import channels_first, choose_view, prepare, resize
 
 
 class LoadImageRGBd(Transform):
@@ -47,7 +47,7 @@ class ShrinkPaird(Transform):
         self.field_of_view = field_of_view
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        view = find_view(data["image"]) if self.field_of_view else View.whole(data["image"])
+        view = choose_view(data["image"], self.field_of_view)
         image, label = view.crop(data["image"]), view.crop(data["label"]).astype(np.uint8) * 255
         size = min(self.size, max(label.shape))
         return {**data, "image": resize(image, size, size), "label": resize(label, size, size)}

@@ -67,7 +67,7 @@ def e_curve(hit: np.ndarray, marked: np.ndarray) -> np.ndarray:
 
 
 def weighted_f(prediction: np.ndarray, truth: np.ndarray) -> float:
-    """Margolin et al., 2014: a miss counts less beside a hit, and a false pixel more the further it is from the polyp."""
+    """Margolin et al., 2014: a miss counts less beside a hit, and a false pixel more when it is far from the polyp."""
     distance, (rows, columns) = distance_transform_edt(~truth, return_indices=True)
     miss = 1 - prediction[rows, columns]
     smoothed = cv2.GaussianBlur(miss, (7, 7), 5, borderType=cv2.BORDER_CONSTANT)

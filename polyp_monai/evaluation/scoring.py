@@ -134,6 +134,6 @@ def evaluate(segmenter: "Segmenter", listing: Listing) -> Evaluation:
             return None
 
     pairs = filter(None, thread_map(read, listing.samples))
-    results = ((sample, segmenter(frame), truth) for sample, frame, truth in pairs)
+    results = thread_map(lambda pair: (pair[0], segmenter(pair[1]), pair[2]), pairs, segmenter.streams)
     evaluation.scores += thread_map(lambda outcome: ImageScore.of(*outcome), results)
     return evaluation

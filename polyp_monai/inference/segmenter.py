@@ -9,16 +9,19 @@ import torch
 from PIL import Image
 
 from polyp_monai.errors import UsageError
-from polyp_monai.inference.backends import open_backend
+from polyp_monai.inference.backends import DEVICE_OF, open_backend
 from polyp_monai.inference.devices import pick_device
 from polyp_monai.inference.findings import Result
 from polyp_monai.inference.models import StoredModel
+from polyp_monai.inference.upload import upload
 from polyp_monai.media.pixels import check_size, to_rgb
 from polyp_monai.media.sources import read_image
 from polyp_monai.media.stills import pil_pixels
-from polyp_monai.media.view import prepare
+from polyp_monai.media.view import choose_view, prepare
 
 MAX_TILES = 8
+_MAX_STREAMS = 4
+"""Each stream holds several whole frames in memory."""
 
 
 class Segmenter:
@@ -27,22 +30,28 @@ class Segmenter:
     Attributes:
         backend: the name of the back end in use.
         fingerprint: a hash of the weights and of every setting that changes a mask.
+        streams: how many threads should call it at once to keep the machine busy.
 
     Example:
         >>> result = Segmenter.load("accurate")("frame.png")
         >>> result.mask, result.probability, result.polyps
     """
 
-    def __init__(self, model: StoredModel, device: str, threshold: float | None, tiles: int, backend: str) -> None:
+    def __init__(
+        self, model: StoredModel, device: str, threshold: float | None, tiles: int, backend: str, throughput: bool
+    ) -> None:
         self.model, self.tiles = model, tiles
         self.threshold = model.spec.threshold if threshold is None else threshold
         if not 0 < self.threshold < 1:
             raise UsageError(f"threshold must lie between 0 and 1, not {self.threshold}")
         if not 1 <= tiles <= MAX_TILES:
             raise UsageError(f"tiles must be from 1 to {MAX_TILES}, not {tiles}")
-        self.device = pick_device("cpu" if (backend, device) == ("openvino", "auto") else device)
-        self.fingerprint = hashlib.sha256(f"{model.digest} {self.threshold} {tiles}".encode()).hexdigest()[:16]
-        self.backend, self._infer = open_backend(backend, model, self.device)
+        self.device = pick_device("cpu" if (DEVICE_OF.get(backend), device) == ("cpu", "auto") else device)
+        settings = f"{model.digest} {self.threshold} {tiles}{' bf16' * (backend == 'openvino-bf16')}"
+        self.fingerprint = hashlib.sha256(settings.encode()).hexdigest()[:16]
+        streams = min(torch.get_num_threads(), _MAX_STREAMS) if throughput else 1
+        self.backend, self._infer = open_backend(backend, model, self.device, streams)
+        self.streams = 1 if self.backend == "torch" else streams
         if tiles > 1:
             from polyp_monai.inference.window import FrameInferer  # MONAI takes seconds to import
 
@@ -57,6 +66,7 @@ class Segmenter:
         threshold: float | None = None,
         tiles: int = 1,
         backend: str = "auto",
+        throughput: bool = False,
     ) -> "Segmenter":
         """Open a model.
 
@@ -65,9 +75,10 @@ class Segmenter:
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             threshold: the probability above which a pixel is polyp; by default the model's own.
             tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles.
-            backend: `auto`, `torch`, `openvino` (CPU) or `cuda-graph` (GPU).
+            backend: `auto`, `torch`, `openvino` or `openvino-bf16` (CPU), or `cuda-graph` (GPU).
+            throughput: share the cores among `streams` threads. Each frame takes longer, and a batch less.
         """
-        return cls(StoredModel.find(model), device, threshold, tiles, backend)
+        return cls(StoredModel.find(model), device, threshold, tiles, backend, throughput)
 
     def __call__(self, image: np.ndarray | Image.Image | str | Path) -> Result:
         """Segment an RGB array of shape (H, W, 3), a PIL image or a file. The result has the image's size."""
@@ -76,10 +87,13 @@ class Segmenter:
         else:
             frame = to_rgb(pil_pixels(image) if isinstance(image, Image.Image) else np.asarray(image))
             check_size(frame.shape[1], frame.shape[0])
-        prepared, view = prepare(frame, self.model.spec.image_size * self.tiles, self.model.spec.field_of_view)
-        batch = torch.from_numpy(prepared)[None]
+        size, field_of_view = self.model.spec.image_size * self.tiles, self.model.spec.field_of_view
         if self.device.type == "cuda":
-            batch = batch.pin_memory().to(self.device, non_blocking=True)
+            view = choose_view(frame, field_of_view)
+            batch = upload(view.crop(frame), size, self.device)
+        else:
+            prepared, view = prepare(frame, size, field_of_view)
+            batch = torch.from_numpy(prepared)[None]
         with torch.inference_mode():
             logits = self._infer(batch)
         return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from polyp_monai.inference.findings import Polyp, Result, paint
 from polyp_monai.media.frames import Frame
@@ -108,6 +107,8 @@ class Tracker:
 
     def _match(self, polyps: list[Polyp], frame: Frame) -> dict[Polyp, Finding]:
         """Pair polyps with open findings by distance, allowing more for one that has been out of sight."""
+        from scipy.optimize import linear_sum_assignment  # slow to import, and stills need none of it
+
         if not polyps or not self._open:
             return {}
         side = max(frame.pixels.shape)

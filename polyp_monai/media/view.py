@@ -74,9 +74,13 @@ def _screen_colours(frame: np.ndarray) -> np.ndarray:
     return flat[first[counts >= _FLAT_SHARE * len(edge)]].astype(np.float64)
 
 
+def choose_view(frame: np.ndarray, field_of_view: bool) -> View:
+    return find_view(frame) if field_of_view else View.whole(frame)
+
+
 def prepare(frame: np.ndarray, size: int, field_of_view: bool) -> tuple[np.ndarray, View]:
     """An RGB frame as the network takes it, float32 (3, size, size) in [0, 1], and the part that this shows."""
-    view = find_view(frame) if field_of_view else View.whole(frame)
+    view = choose_view(frame, field_of_view)
     return channels_first(resize(view.crop(frame), size, size)), view
 
 

@@ -9,6 +9,7 @@ import torch
 
 from polyp_monai import Segmenter
 from polyp_monai.inference.backends import open_backend
+from polyp_monai.inference.devices import half_precision
 from polyp_monai.inference.export import export
 from polyp_monai.inference.models import SHIPPED, ModelSpec, StoredModel
 from scripts.benchmarks.timing import Row, real_frames, typical
@@ -52,3 +53,6 @@ def runtimes(data: Path) -> Iterator[Row]:
             session = onnxruntime.InferenceSession(export(model, Path(scratch), "onnx")[0])
         theirs = typical(lambda image, session=session: session.run(None, {"image": image.numpy()}), images)
         yield Row(f"`{name}`, network alone, OpenVINO", ours, "ONNX Runtime", theirs)
+        if half_precision(CPU):
+            halved = typical(open_backend("openvino-bf16", model, CPU)[1], images)
+            yield Row(f"`{name}`, network alone, `openvino-bf16`", halved, "`openvino`", ours)

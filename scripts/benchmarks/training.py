@@ -13,13 +13,15 @@ from PIL import Image
 from torch import Tensor
 from torchvision.transforms.functional import to_tensor
 
+from polyp_monai import Segmenter
 from polyp_monai.data.pairing import find_samples
 from polyp_monai.inference.backends import Backend, open_backend
+from polyp_monai.inference.models import SHIPPED
 from polyp_monai.media.spreadsheets import write_csv
 from polyp_monai.networks import MSIRANet
 from polyp_monai.resources import BUNDLE
 from scripts.benchmarks.models import untrained
-from scripts.benchmarks.timing import Row, once, typical
+from scripts.benchmarks.timing import Row, once, real_frames, typical
 
 _SIZE = 256
 
@@ -106,4 +108,8 @@ def gpu(data: Path) -> Iterator[Row]:
             typical(partial(run, open_backend(name, model, device)[1]), images) for name in ("cuda-graph", "torch")
         )
     yield Row("MSIRANet, 256 px, batch 1", fast, "eager PyTorch", eager)
+    frames = real_frames(data, 1280, 1024) * 5
+    for name in SHIPPED:
+        fast, eager = (typical(Segmenter.load(name, backend=backend), frames) for backend in ("cuda-graph", "torch"))
+        yield Row(f"`{name}`, 1280x1024 array to mask", fast, "eager PyTorch", eager)
     yield from _compare_epochs(data, "pvt_v2_b2", "cuda", count=800, batch=16)

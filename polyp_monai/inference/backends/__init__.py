@@ -9,27 +9,30 @@ from torch import Tensor
 
 from polyp_monai.errors import UsageError
 from polyp_monai.inference.backends.agreement import BackendError
+from polyp_monai.inference.devices import half_precision
 from polyp_monai.inference.models import StoredModel
 
 logger = logging.getLogger(__name__)
 Backend = Callable[[Tensor], Tensor]
-_DEVICE_OF = {"openvino": "cpu", "cuda-graph": "cuda"}
+DEVICE_OF = {"openvino": "cpu", "openvino-bf16": "cpu", "cuda-graph": "cuda"}
 
 
-def open_backend(name: str, model: StoredModel, device: torch.device) -> tuple[str, Backend]:
+def open_backend(name: str, model: StoredModel, device: torch.device, streams: int = 1) -> tuple[str, Backend]:
     """The back end and its name. `auto` takes the device's fast one, or `torch` if that cannot run this model."""
-    if name not in ("auto", "torch", *_DEVICE_OF):
-        raise UsageError(f"Unknown back end {name!r}. Use auto, torch, {' or '.join(_DEVICE_OF)}.")
-    if _DEVICE_OF.get(name, device.type) != device.type:
-        raise UsageError(f"The {name} back end needs the device {_DEVICE_OF[name]}, not {device}")
+    if name not in ("auto", "torch", *DEVICE_OF):
+        raise UsageError(f"Unknown back end {name!r}. Use one of auto, torch, {', '.join(DEVICE_OF)}.")
+    if DEVICE_OF.get(name, device.type) != device.type:
+        raise UsageError(f"The {name} back end needs the device {DEVICE_OF[name]}, not {device}")
+    if name == "openvino-bf16" and not half_precision(device):
+        raise UsageError(f"The {name} back end needs a CPU with AVX-512 BF16, which this is not")
     automatic = name == "auto"
     if automatic:
         name = "cuda-graph" if device.type == "cuda" else "openvino" if find_spec("openvino") else "torch"
     try:
-        if name == "openvino" and device.type == "cpu":
+        if name.startswith("openvino") and device.type == "cpu":
             from polyp_monai.inference.backends.openvino import OpenVinoBackend
 
-            return name, OpenVinoBackend(model)
+            return name, OpenVinoBackend(model, "bf16" if name == "openvino-bf16" else "f32", streams)
         if name == "cuda-graph":
             from polyp_monai.inference.backends.cuda import CudaGraphBackend
 

@@ -1,15 +1,16 @@
-"""OpenVINO on the CPU, in single precision, so that masks are PyTorch's."""
+"""OpenVINO on the CPU."""
 
 import contextlib
 import os
 import shutil
 import sys
 import tempfile
-import threading
 import warnings
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +19,7 @@ from polyp_monai.inference.backends.agreement import BackendError, example_batch
 from polyp_monai.inference.models import StoredModel
 
 _KEPT = 8
+_TOLERANCES = {"f32": 1e-3, "bf16": 0.02}
 
 
 def _import_quietly() -> Any:
@@ -44,12 +46,18 @@ def cache_folder() -> Path:
 
 
 class OpenVinoBackend:
-    """Converts a model once. The result is cached under the hash of its weights and network, and the versions."""
+    """Converts a model once. The result is cached under the hash of its weights and network, and the versions.
 
-    def __init__(self, model: StoredModel) -> None:
+    Args:
+        precision: `f32`, whose masks are PyTorch's, or `bf16`.
+        streams: how many calls run at once, each on its share of the cores.
+    """
+
+    def __init__(self, model: StoredModel, precision: str, streams: int) -> None:
         self._openvino = _import_quietly()
-        self._lock = threading.Lock()
-        cached = cache_folder() / f"{model.digest[:32]}-{__version__}-{self._openvino.__version__.split('-')[0]}"
+        self._precision, self._streams = precision, streams
+        versions = f"{__version__}-{self._openvino.__version__.split('-')[0]}"
+        cached = cache_folder() / f"{model.digest[:32]}-{precision}-{versions}"
         try:
             self._compile(str(cached / "model.xml"))
             with contextlib.suppress(OSError):
@@ -59,11 +67,15 @@ class OpenVinoBackend:
 
     def _compile(self, converted: Any) -> None:
         options = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self._precision,
+            "NUM_STREAMS": str(self._streams),
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,
         }
-        self._request = self._openvino.Core().compile_model(converted, "CPU", options).create_infer_request()
+        compiled = self._openvino.Core().compile_model(converted, "CPU", options)
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(self._streams):
+            self._idle.put(compiled.create_infer_request())
 
     def _convert(self, model: StoredModel, cached: Path) -> None:
         network, images = model.load().eval(), example_batch(model.spec.image_size, 2)
@@ -74,7 +86,7 @@ class OpenVinoBackend:
             self._compile(converted)
         except Exception as error:  # the converter's errors have no common base
             raise BackendError(f"OpenVINO cannot convert this model: {str(error)[:300]}") from error
-        require_agreement("OpenVINO", self, network, images)
+        require_agreement("OpenVINO", self, network, images, _TOLERANCES[self._precision])
         # A cache that cannot be written costs only time.
         with contextlib.suppress(OSError, RuntimeError):
             cached.parent.mkdir(parents=True, exist_ok=True)
@@ -86,8 +98,9 @@ class OpenVinoBackend:
                 shutil.rmtree(old)
 
     def __call__(self, images: Tensor) -> Tensor:
-        with self._lock:
-            results = [
-                self._request.infer([image[None].contiguous().numpy()], share_inputs=True)[0] for image in images
-            ]
-        return torch.cat([torch.from_numpy(result) for result in results])
+        request = self._idle.get()
+        try:
+            results = [request.infer([image[None]], share_inputs=True)[0] for image in images.contiguous().numpy()]
+        finally:
+            self._idle.put(request)
+        return torch.from_numpy(np.concatenate(results))

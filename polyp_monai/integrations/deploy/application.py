@@ -72,7 +72,7 @@ class PolypApplication(Application):
     def compose(self) -> None:
         context = Application.init_app_context(self.argv)
         named = "model" in context.args or "HOLOSCAN_MODEL_PATH" in os.environ or Path(context.model_path).exists()
-        segmenter = Segmenter.load(_find_bundle(context.model_path) if named else "accurate")
+        segmenter = Segmenter.load(_find_bundle(context.model_path) if named else "accurate", throughput=True)
         study, output = Path(context.input_path), Path(context.output_path)
         segment = SegmentStudyOperator(self, CountCondition(self, 1), segmenter=segmenter, study=study, output=output)
         self.writer = WriteFindingsOperator(self, segmenter, output)
