@@ -23,7 +23,7 @@ Caller = TypeVar("Caller")
 _ADDED_BY_MONAI = {"_meta_", "tracking_uri", "experiment_name", "run_name", "save_execute_config", "is_not_rank0"}
 _CONFIGS = {"training": "train.yaml", "inference": "inference.yaml"}
 _WHOLE_FROM = {"epochs": 1, "batch_size": 1, "val_interval": 1, "tiles": 1, "image_size": 32, "workers": 0, "seed": 0}
-_FRACTIONS = ("threshold", "val_fraction", "polyp_free_share", "transplants", "average_decay")
+_FRACTIONS = ("threshold", "val_fraction", "polyp_free_share", "transplants", "close_ups", "average_decay")
 
 
 def _caller(kind: type[Caller]) -> Caller | None:

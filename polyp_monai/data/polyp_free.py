@@ -26,8 +26,32 @@ def _coarse(image: np.ndarray, label: np.ndarray) -> Pair:
     return lit, polyp > 0
 
 
+def _enlarge(image: np.ndarray, label: np.ndarray, box: np.ndarray, random: RandomState) -> Pair:
+    """Fill the frame with `box` (left, top, right, bottom), and often give it the cut corners of a whole frame."""
+    left, top, right, bottom = box
+    image, label = (resize(array[top:bottom, left:right], len(array), len(array)) for array in (image, label))
+    if random.rand() < 0.6:
+        distance = np.abs(np.linspace(-1, 1, len(image)))
+        picture = distance[:, None] + distance < random.uniform(1.45, 1.8)
+        return image * picture[..., None], label * picture
+    return image, label
+
+
+def close_up(image: np.ndarray, label: np.ndarray, random: RandomState) -> Pair | None:
+    """Zoom in on the polyp until it fills much of the view, which otherwise only bare mucosa does."""
+    side = len(image)
+    left, top, width, height = cv2.boundingRect((label > 0).astype(np.uint8))
+    if not width:
+        return None
+    size = np.clip(np.sqrt([width, height]) * (width * height) ** 0.25 * random.uniform(0.9, 1.9), 0.22 * side, side)
+    centre = np.array([left + width / 2, top + height / 2]) + random.uniform(-0.3, 0.3, 2) * size
+    corner = (centre - size / 2).clip(0, side - size)
+    x0, y0, x1, y1 = box = np.rint([*corner, *(corner + size)]).astype(int)
+    return _enlarge(image, label, box, random) if 10 <= label[y0:y1, x0:x1].mean() <= 215 else None
+
+
 def crop(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
-    """Zoom into a large part of the frame, and often give it the cut corners of a whole frame."""
+    """Zoom into a large part of the frame."""
     lit, polyp = _coarse(image, label)
     for side in np.linspace(random.uniform(0.55, 0.85), 0.33, _TRIES) * _GRID:
         stretch = np.exp(random.uniform(-0.3, 0.3))
@@ -36,13 +60,8 @@ def crop(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) 
         box = np.s_[top : top + height, left : left + width]
         inside = polyp[box].sum()
         if lit[box].mean() > 0.75 and (inside >= 0.7 * polyp.sum() if keep else inside == 0):
-            x0, y0, x1, y1 = np.array([left, top, left + width, top + height]) * len(image) // _GRID
-            image, label = (resize(array[y0:y1, x0:x1], len(array), len(array)) for array in (image, label))
-            if random.rand() < 0.6:
-                distance = np.abs(np.linspace(-1, 1, len(image)))
-                picture = distance[:, None] + distance < random.uniform(1.45, 1.8)
-                return image * picture[..., None], label * picture
-            return image, label
+            corners = np.array([left, top, left + width, top + height]) * len(image) // _GRID
+            return _enlarge(image, label, corners, random)
     return None
 
 
@@ -145,11 +164,12 @@ class RandPolypFreed(RandomizableTransform):
 
     Args:
         transplants: the share of these edits that are transplants.
+        close_ups: the share of the samples left unedited that become close-ups.
     """
 
-    def __init__(self, share: float, transplants: float = 0.0) -> None:
+    def __init__(self, share: float, transplants: float = 0.0, close_ups: float = 0.0) -> None:
         super().__init__()
-        self.share, self.transplants = share, transplants
+        self.share, self.transplants, self.close_ups = share, transplants, close_ups
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         image, label = data["image"], data["label"]
@@ -159,6 +179,8 @@ class RandPolypFreed(RandomizableTransform):
         elif draw < 1.7 * self.share:
             change = transplant if self.transplants and self.R.rand() < self.transplants else edit
             image, label = change(image, label, draw >= self.share, self.R) or (image, label)
+        if self.close_ups and image is data["image"] and self.R.rand() < self.close_ups:
+            image, label = close_up(image, label, self.R) or (image, label)
         return {**data, "image": image, "label": label}
 
 

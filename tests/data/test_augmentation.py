@@ -48,6 +48,24 @@ def test_a_transplant_is_labelled_where_it_shows_and_a_decoy_shows_no_polyp(seed
 
 
 @given(seeds)
+def test_a_close_up_enlarges_the_polyp_with_its_label(seed):
+    image, label = blue_polyp(seed)
+    near_image, near_label = polyp_free.close_up(image, label, np.random.RandomState(seed))
+    assert near_image.shape == image.shape
+    assert near_label.mean() > 2 * label.mean()
+    assert dice(near_image[..., 2] > 127, near_label > 127) > 0.99
+    assert polyp_free.close_up(image, label * 0, np.random.RandomState(seed)) is None
+
+
+def test_close_ups_are_the_share_asked_for():
+    image, label = blue_polyp(0)
+    for share, expected in ((0, [0]), (0.5, range(80, 120))):
+        transform = polyp_free.RandPolypFreed(0, close_ups=share).set_random_state(0)
+        labels = [transform({"image": image, "label": label})["label"] for _ in range(200)]
+        assert sum(one.sum() > label.sum() for one in labels) in expected
+
+
+@given(seeds)
 def test_degrading_changes_the_look_but_leaves_the_polyp_where_it_was(seed):
     label = blue_polyp(seed)[1]
     image = np.where(label[..., None], (230, 200, 180), (50, 30, 20)).astype(np.uint8)

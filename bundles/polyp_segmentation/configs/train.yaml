@@ -41,6 +41,7 @@ appearance: 1.0  # the strength of colour, blur and noise
 degradation: 1.0  # how often frames are hazy, soft, grey, torn or compressed
 polyp_free_share: 0.25  # samples from which the polyp is removed
 transplants: 0.5  # the share of edited samples that get a small pasted polyp, or mucosa in its place
+close_ups: 0.0  # the share of unedited samples that zoom in on their polyp
 
 # Machine
 accelerator: auto  # auto, cpu, cuda or cuda:N
@@ -115,7 +116,10 @@ train:
     transforms:
       - "@load"
       - "@shrink"
-      - {_target_: polyp_monai.bundle.RandPolypFreed, share: "@polyp_free_share", transplants: "@transplants"}
+      - _target_: polyp_monai.bundle.RandPolypFreed
+        share: "@polyp_free_share"
+        transplants: "@transplants"
+        close_ups: "@close_ups"
       - {_target_: polyp_monai.bundle.RandGeometryd, size: "@size", flip: "@flip", rotate: "@rotate", zoom: "@zoom"}
       - {_target_: polyp_monai.bundle.RandAppearanced, strength: "@appearance"}
       - {_target_: polyp_monai.bundle.RandDegraded, strength: "@degradation"}
