@@ -43,9 +43,11 @@ def main() -> None:
             for name, model in (("field of view", segmenter), ("whole frame", uncropped)):
                 figures[f"Dice, bare, {name}"].append(dice(model(frame).mask, truth))
                 figures[f"Dice, on a screen, {name}"].append(dice(model(screen).mask, placed))
-        for share in (0.02, 0.04) if arguments.only != "screens" else ():
+        for share in (0.02, 0.025, 0.04) if arguments.only != "screens" else ():
             blurred = cv2.GaussianBlur(frame, (0, 0), share * frame.shape[1])
-            figures[f"false alarms, blurred by {share:.0%} of the width"].append(raises_alarm(segmenter(blurred).mask))
+            mask, case = segmenter(blurred).mask, f"blurred by {share:.1%} of the width"
+            figures[f"marked, {case}"].append(raises_alarm(mask))
+            figures[f"marked off the polyp, {case}"].append(raises_alarm(mask) and dice(mask, truth) < 0.3)
     for level in (0, 16, 128, 255):
         figures["false alarms, black to white"].append(segmenter(np.full((480, 640, 3), level, np.uint8)).mask.any())
     for name, values in figures.items():

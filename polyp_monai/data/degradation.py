@@ -48,7 +48,7 @@ def _torn(image: np.ndarray, random: RandomState) -> np.ndarray:
     """Movement between the two fields of interlaced video, or between colours that are captured in turn."""
     reach = len(image) // 64 + 1
     moved = np.roll(image, tuple(random.randint(-reach, reach + 1, 2)), axis=(0, 1))
-    part = [np.s_[::2], np.s_[:, ::2], np.s_[..., random.randint(3)]][random.randint(3)]
+    part: Any = [np.s_[::2], np.s_[:, ::2], np.s_[..., random.randint(3)]][random.randint(3)]
     torn = image.copy()
     torn[part] = moved[part]
     return torn
@@ -58,9 +58,12 @@ def _grey(image: np.ndarray, _: RandomState) -> np.ndarray:
     return cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
 
+def through_jpeg(image: np.ndarray, quality: int) -> np.ndarray:
+    return np.asarray(cv2.imdecode(np.frombuffer(encode(image, ".jpg", quality), np.uint8), cv2.IMREAD_COLOR_RGB))
+
+
 def _compressed(image: np.ndarray, random: RandomState) -> np.ndarray:
-    coded = np.frombuffer(encode(image, ".jpg", random.randint(25, 85)), np.uint8)
-    return np.asarray(cv2.imdecode(coded, cv2.IMREAD_COLOR_RGB))
+    return through_jpeg(image, random.randint(25, 85))
 
 
 _CHANCES = {

@@ -49,22 +49,39 @@ class PolypNetwork(nn.Module):
         encoder: gives four levels.
         decoder: takes them and returns the prediction and the stacked heads, at the finest level's size.
         presence: whether to add a `PresenceHead`.
+        half_turn: outside training, also look at the frame upside down, and average the two answers.
     """
 
-    def __init__(self, encoder: Encoder, decoder: nn.Module, presence: bool) -> None:
+    def __init__(self, encoder: Encoder, decoder: nn.Module, presence: bool, half_turn: bool = False) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
         self.presence = PresenceHead(encoder.channels) if presence else None
+        self.half_turn = half_turn
 
     def forward(self, image: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips the block only in this form)
+            if self.training:
+                _, maps, presence = self._look(image)
+                return Heads(resize_like(maps.float().contiguous(), image), presence)  # type: ignore[return-value]
+        prediction, judged = self.propose(image)
+        logits = resize_like(prediction, image)
+        return logits if judged is None else torch.minimum(logits, judged)
+
+    def propose(self, image: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The logits at the decoder's size, before the presence head has its say, and that head's logits."""
+        prediction, _, presence = self._look(image)
+        if not self.half_turn:
+            return prediction, presence
+        turned, _, second_opinion = self._look(image.flip(2, 3))
+        if presence is not None and second_opinion is not None:
+            presence = (presence + second_opinion) / 2
+        return (prediction + turned.flip(2, 3)) / 2, presence
+
+    def _look(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         levels = self.encoder(image)
         prediction, maps = self.decoder(levels)
         presence: Tensor | None = None
         if self.presence is not None:
             presence = self.presence(levels, prediction).float()
-        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips the block only in this form)
-            if self.training:
-                return Heads(resize_like(maps.float().contiguous(), image), presence)  # type: ignore[return-value]
-        logits = resize_like(prediction.float(), image)
-        return logits if presence is None else torch.minimum(logits, presence)
+        return prediction.float(), maps, presence

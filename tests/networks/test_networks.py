@@ -20,6 +20,7 @@ VARIANTS = [
     (CFAPVT, "pvt_v2_b0", {"enhancement": False}, 2),
     (CFAPVT, "pvt_v2_b0", {"adaptive": False}, 2),
     (CFAPVT, "mobilenetv3_large_100", {"presence": True}, 2),
+    (CFAPVT, "edgenext_xx_small", {"presence": True, "half_turn": True}, 2),
     (CFAPVT, "convnext_atto", {}, 2),
     (CFAPVT, "swin_tiny_patch4_window7_224", {}, 2),
 ]
@@ -55,6 +56,15 @@ def test_msiranet_has_the_papers_size():
         network(torch.rand(1, 3, 256, 256))
     assert sum(one.numel() for one in network.parameters()) == pytest.approx(45.2e6, rel=0.05)
     assert counter.get_total_flops() / 2 == pytest.approx(9.8e9, rel=0.10)
+
+
+def test_with_a_half_turn_an_upside_down_frame_gives_the_same_mask_upside_down():
+    torch.manual_seed(0)
+    image = torch.rand(2, 3, 64, 96)
+    for half_turn in (True, False):
+        network = CFAPVT("resnet10t", pretrained=False, presence=True, half_turn=half_turn).eval()
+        network.presence.judge[-1].bias.data.fill_(20)
+        assert torch.allclose(network(image.flip(2, 3)).flip(2, 3), network(image), atol=1e-6) == half_turn
 
 
 def test_the_presence_head_can_silence_a_frame():

@@ -18,6 +18,7 @@ class CFAPVT(PolypNetwork):
         adaptive: false removes the global adaptive module's context block.
         width: the decoder's width.
         presence: add a head that judges whether the frame holds a polyp.
+        half_turn: outside training, average with the answer for the frame upside down, at twice the cost.
     """
 
     def __init__(
@@ -30,6 +31,8 @@ class CFAPVT(PolypNetwork):
         adaptive: bool = True,
         width: int = 32,
         presence: bool = False,
+        half_turn: bool = False,
     ) -> None:
         pyramid = create_encoder(encoder, pretrained)
-        super().__init__(pyramid, CFADecoder(pyramid.channels, width, bridging, enhancement, adaptive), presence)
+        decoder = CFADecoder(pyramid.channels, width, bridging, enhancement, adaptive)
+        super().__init__(pyramid, decoder, presence, half_turn)
