@@ -1,28 +1,38 @@
 """Put a run's weights into the built-in bundle, in half precision: python scripts/ship_model.py RUN accurate"""
 
 import argparse
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from polyp_monai.inference.models import SHIPPED, StoredModel
 
 
+def weights_to_ship(runs: Sequence[StoredModel], margin: float) -> dict[str, Tensor]:
+    """The mean of the runs' weights, with the presence head's logit lowered by `margin`."""
+    states = [torch.load(run.weights, weights_only=True) for run in runs]
+    weights = {
+        key: torch.stack([state[key] for state in states]).mean(dim=0) if value.is_floating_point() else value
+        for key, value in states[0].items()
+    }
+    weights["presence.judge.3.bias"] -= margin
+    # Biases and normalisation statistics are few, and a small variance would not survive half precision.
+    return {key: value.half() if value.ndim > 1 and value.numel() > 9 else value for key, value in weights.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run")
+    parser.add_argument("runs", nargs="+", help="several are averaged, and must have started from the same model")
     parser.add_argument("name", choices=SHIPPED)
     parser.add_argument("--margin", type=float, default=0, help="lower the presence head's logit by this much")
     arguments = parser.parse_args()
-    trained, shipped = StoredModel.find(arguments.run), StoredModel.find(arguments.name)
-    if trained.spec != shipped.spec:
-        parser.error(
-            f"First describe the model in the bundle's {SHIPPED[arguments.name][-1]}: {trained.spec.as_config()}"
-        )
-    weights = torch.load(trained.weights, weights_only=True)
-    weights["presence.judge.3.bias"] -= arguments.margin
-    # Biases and normalisation statistics are few, and a small variance would not survive half precision.
-    halved = {key: value.half() if value.ndim > 1 and value.numel() > 9 else value for key, value in weights.items()}
-    torch.save(halved, shipped.weights)
+    runs, shipped = [StoredModel.find(run) for run in arguments.runs], StoredModel.find(arguments.name)
+    for run in runs:
+        if run.spec != shipped.spec:
+            config = SHIPPED[arguments.name][-1]
+            parser.error(f"First describe {run.name} in the bundle's {config}: {run.spec.as_config()}")
+    torch.save(weights_to_ship(runs, arguments.margin), shipped.weights)
     print(f"{shipped.weights}: {shipped.weights.stat().st_size / 1e6:.1f} MB")
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from polyp_monai.evaluation.overlap import dice
 from polyp_monai.inference.models import SHIPPED, StoredModel
 from polyp_monai.media.masks import read_mask
 from polyp_monai.resources import BUNDLE
+from scripts.ship_model import weights_to_ship
 
 
 @pytest.fixture(scope="module", params=SHIPPED)
@@ -47,3 +50,13 @@ def test_the_bundle_and_a_copy_run_the_same_model(shipped, real_data, tmp_path):
     assert shipped(image).polyps
     assert np.array_equal(read_mask(tmp_path / f"masks/{image.stem}.png"), shipped(image).mask)
     assert Segmenter.load(tmp_path / "copy").fingerprint == shipped.fingerprint
+
+
+def test_shipping_averages_the_runs_and_applies_the_margin(tmp_path):
+    first = StoredModel.find("realtime")
+    weights = first.load().state_dict()
+    torch.save({key: value * 3 for key, value in weights.items()}, tmp_path / "second.pt")
+    averaged = weights_to_ship([first, replace(first, weights=tmp_path / "second.pt")], margin=0.5)
+    first.spec.build().load_state_dict(averaged)
+    assert torch.allclose(averaged["presence.judge.3.bias"], 2 * weights["presence.judge.3.bias"] - 0.5)
+    assert torch.equal(averaged["presence.deep.weight"], 2 * weights["presence.deep.weight"].half())
