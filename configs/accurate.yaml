@@ -1,7 +1,7 @@
-# The shipped `accurate` model, stage 1 of 3: most of the learning, at a size that is cheap to train.
+# The shipped `accurate` model, stage 1 of 4: most of the learning, at a size that is cheap to train.
 architecture: CFAPVT
 encoder: vit_small_patch14_dinov2
-network_args: {width: 48}
+network_args: {width: 48, half_turn: true}
 image_size: 224
 epochs: 24
 val_interval: 24  # keep the last epoch: stage 2 goes on from it

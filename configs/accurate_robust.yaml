@@ -1,4 +1,4 @@
-# `accurate`, stage 2 of 3, with --from STAGE_1: poor frames and small polyps.
+# `accurate`, stage 2 of 4, with --from STAGE_1: poor frames and small polyps.
 image_size: 252
 epochs: 16
 val_interval: 16  # keep the last epoch: stage 3 goes on from it

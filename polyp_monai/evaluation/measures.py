@@ -15,7 +15,7 @@ _TRUTH = np.array([[0.0], [1.0]])
 
 
 def quadrant_histograms(saved: np.ndarray, truth: np.ndarray) -> list[np.ndarray]:
-    """The histogram of a uint8 map in each of the rectangles that meet at the mask's centroid. None is empty."""
+    """The histogram of a uint8 map in each of the up to four rectangles that meet at the mask's centroid."""
     moments = cv2.moments(truth.view(np.uint8), binaryImage=True)
     row, column = (round(moments[name] / moments["m00"]) + 1 for name in ("m01", "m10"))
     joint = saved + truth * np.uint16(256)

@@ -11,6 +11,7 @@ network_def:
   encoder: vit_small_patch14_dinov2
   presence: true
   width: 48
+  half_turn: true
 weights: model.pt
 image_size: 308
 threshold: 0.5

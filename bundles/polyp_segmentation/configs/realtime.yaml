@@ -2,7 +2,7 @@
 network_def:
   _target_: polyp_monai.networks.CFAPVT
   pretrained: false
-  encoder: mobilenetv3_large_100.ra_in1k
+  encoder: edgenext_small.usi_in1k
   presence: true
 weights: realtime.pt
 image_size: 320
