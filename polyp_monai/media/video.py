@@ -29,7 +29,7 @@ def read_video(file: IO[bytes], frame_time: Fraction | None = None) -> Generator
         stream = container.streams.video[0]
         check_size(stream.width, stream.height, stream.frames)
         stream.thread_type = "SLICE"  # frame threads would hide decoding errors
-        step = frame_time or 1 / Fraction(stream.guessed_rate or 25)
+        step = frame_time or Fraction(1) / (stream.guessed_rate or 25)
         number, start, time, last_shown = 0, None, -step, step
         for packet in container.demux(stream):
             if packet.is_corrupt:
