@@ -34,7 +34,9 @@ def phantoms(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
-    """A finished run whose model outlines phantoms well."""
+    """A finished run whose model outlines phantoms well. `POLYP_TEST_RUN` names one from earlier, to save time."""
+    if earlier := os.environ.get("POLYP_TEST_RUN"):
+        return Path(earlier)
     folder = tmp_path_factory.mktemp("trained")
     write_phantoms(folder / "patient-smith", 96)
     train(folder / "patient-smith", folder / "run", ["demo"], epochs=9)

@@ -1,0 +1,54 @@
+"""What several commands share. A command imports what it needs, prints, and returns the exit status."""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from polyp_monai.media.files import write_text
+
+if TYPE_CHECKING:
+    from polyp_monai import Segmenter
+
+Commands = Any
+"""What `ArgumentParser.add_subparsers` returns."""
+MODEL_HELP = "accurate (the default), realtime, a bundle folder or models:/NAME@ALIAS"
+DATA_HELP = "a folder with images/ and masks/, or a CSV manifest"
+
+
+def add_model_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", default="accurate", help=MODEL_HELP)
+    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    parser.add_argument(
+        "--backend", default="auto", help="auto (the default), torch, openvino, openvino-bf16 or cuda-graph"
+    )
+    parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
+    parser.add_argument("--tiles", type=int, default=1, metavar="N", help="also look at N times the resolution")
+
+
+def add_command(commands: Commands, run: Callable[[Namespace], int], summary: str) -> ArgumentParser:
+    """Add the command that has the name of the function `run`."""
+    parser = commands.add_parser(run.__name__, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def open_segmenter(arguments: Namespace) -> "Segmenter":
+    from polyp_monai import Segmenter
+
+    options = {name: getattr(arguments, name) for name in ("device", "threshold", "tiles", "backend")}
+    segmenter = Segmenter.load(arguments.model, throughput=True, **options)
+    print(f"Model {segmenter.model.name}, back end {segmenter.backend} on {segmenter.device}", flush=True)
+    return segmenter
+
+
+def print_lines(label: str, lines: Iterable[str]) -> None:
+    for line in lines:
+        print(f"{label}: {line}", file=sys.stderr)
+
+
+def write_json(path: Path | None, figures: dict[str, Any]) -> None:
+    if path:
+        write_text(path, json.dumps(figures, indent=2) + "\n")
