@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import warnings
 from pathlib import Path
 from queue import SimpleQueue
@@ -20,6 +21,8 @@ from polyp_monai.inference.models import StoredModel
 
 _KEPT = 8
 _TOLERANCES = {"f32": 1e-3, "bf16": 0.02}
+_FIRST_CALL = threading.Lock()
+"""OpenVINO sets up its Python bindings during the first inference. A second thread that joins in deadlocks it."""
 
 
 def _import_quietly() -> Any:
@@ -56,6 +59,7 @@ class OpenVinoBackend:
     def __init__(self, model: StoredModel, precision: str, streams: int) -> None:
         self._openvino = _import_quietly()
         self._precision, self._streams = precision, streams
+        self._called = False
         versions = f"{__version__}-{self._openvino.__version__.split('-')[0]}"
         cached = cache_folder() / f"{model.digest[:32]}-{precision}-{versions}"
         try:
@@ -98,6 +102,12 @@ class OpenVinoBackend:
                 shutil.rmtree(old)
 
     def __call__(self, images: Tensor) -> Tensor:
+        with contextlib.nullcontext() if self._called else _FIRST_CALL:
+            logits = self._infer(images)
+            self._called = True
+        return logits
+
+    def _infer(self, images: Tensor) -> Tensor:
         request = self._idle.get()
         try:
             results = [request.infer([image[None]], share_inputs=True)[0] for image in images.contiguous().numpy()]
