@@ -2,18 +2,18 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from polyp_monai.data.pairing import find_samples
-from polyp_monai.data.samples import Sample
+from polyp_monai.data.samples import Sample, read_sample
 from polyp_monai.errors import MediaError
-from polyp_monai.media.masks import read_mask
-from polyp_monai.media.sources import read_image
 from polyp_monai.parallel import thread_map
+
+OnDecoded = Callable[[Sample, np.ndarray, np.ndarray], object]
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,21 @@ class CheckReport:
 
 
 def read_pair(image: str | Path, mask: str | Path | None) -> tuple[np.ndarray, np.ndarray]:
-    """An RGB frame and its boolean mask, which is empty for a polyp-free image."""
-    frame = read_image(image)
-    label = read_mask(mask) if mask else np.zeros(frame.shape[:2], bool)
-    if label.shape != frame.shape[:2]:
-        sizes = [f"{array.shape[1]}x{array.shape[0]}" for array in (label, frame)]
-        raise MediaError(f"{mask}: size mismatch: the mask is {sizes[0]} but {Path(image).name} is {sizes[1]}")
-    return frame, label
+    """`read_sample` for an image file and a mask file."""
+    return read_sample(Sample(Path(image), Path(mask) if mask else None, ""))
 
 
-def check_data(sources: Sequence[str | Path]) -> CheckReport:
-    """Decode every pair in these folders or manifests. Each of them, and each set within, counts as a split."""
+def check_data(sources: Sequence[str | Path], on_decoded: OnDecoded | None = None) -> CheckReport:
+    """Decode every sample in these folders or files. Each of them, and each set within, counts as a split.
+
+    `on_decoded(sample, frame, mask)` is called for each sound sample, from several threads and in no fixed order.
+    """
     report = CheckReport()
     listings = [find_samples(source) for source in sources]
     report.problems += [problem for listing in listings for problem in listing.problems]
+    report.notes += [note for listing in listings for note in listing.notes]
     samples = [(index, sample) for index, listing in enumerate(listings) for sample in listing.samples]
-    for outcome in thread_map(lambda numbered: _inspect(*numbered), samples):
+    for outcome in thread_map(lambda numbered: _inspect(*numbered, on_decoded), samples):
         if isinstance(outcome, str):
             report.problems.append(outcome)
             continue
@@ -74,13 +73,18 @@ def check_data(sources: Sequence[str | Path]) -> CheckReport:
     return report
 
 
-def _inspect(source: int, sample: Sample) -> CheckedSample | str:
+def _inspect(source: int, sample: Sample, on_decoded: OnDecoded | None) -> CheckedSample | str:
     try:
-        frame, mask = read_pair(sample.image, sample.mask)
+        frame, mask = read_sample(sample)
     except MediaError as error:
         return str(error)
     image_hash, mask_hash = (hashlib.sha256(array.data).hexdigest() for array in (frame, np.packbits(mask)))
-    return CheckedSample(sample, source, image_hash, mask_hash, np.count_nonzero(mask) / mask.size)
+    if sample.kind == "boxes":
+        mask_hash = f"boxes {mask_hash}"
+    coverage = np.count_nonzero(mask) / mask.size
+    if on_decoded:
+        on_decoded(sample, frame, mask)
+    return CheckedSample(sample, source, image_hash, mask_hash, coverage)
 
 
 def _find_duplicates(report: CheckReport) -> None:

@@ -127,6 +127,6 @@ def find_masks(source: Path) -> dict[Path, Path]:
             return {path.relative_to(source): path for path in pictures(source)}
     else:
         samples = find_samples(source).samples
-    labelled = {sample.image.absolute(): sample.mask for sample in samples if sample.mask}
+    labelled = {sample.image.absolute(): sample.mask for sample in samples if isinstance(sample.mask, Path)}
     above = os.path.commonpath([image.parent for image in labelled] or [source])
     return {image.relative_to(above): mask for image, mask in labelled.items()}

@@ -2,27 +2,77 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+
+from polyp_monai.errors import MediaError
+from polyp_monai.media.masks import read_mask
+from polyp_monai.media.sources import read_image
+
+Split = Literal["train", "validation", "test"]
+Box = tuple[int, int, int, int]
+"""Left, top, right and bottom in pixels. Right and bottom are the first pixels outside."""
+
+
+class Label(Protocol):
+    """A label that is not a plain mask file. It is small, hashable and picklable, and `str` names where it is from."""
+
+    @property
+    def boxes(self) -> tuple[Box, ...]:
+        """A box for each polyp if any of them lacks an outline, else none."""
+
+    def draw(self, height: int, width: int) -> np.ndarray:
+        """The boolean mask. The label's own size wins over the given one, so that a mismatch shows."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """An image and its mask.
+    """An image and its label. `read_sample` decodes both.
 
     Attributes:
-        mask: none for an image that is declared polyp-free.
-        subset: the set it belongs to, such as `Kvasir`; evaluation gives each a table row.
+        mask: a mask file or another label; none for an image that is declared polyp-free.
+        subset: the set it belongs to, such as `Kvasir` or `export/test`; evaluation gives each a table row.
         group: the patient or video it comes from, if known; a split never separates a group.
+        split: where the data's own folders, lists or column put it, if anywhere.
     """
 
     image: Path
-    mask: Path | None
+    mask: Path | Label | None
     subset: str
     group: str | None = None
+    split: Split | None = None
+
+    @property
+    def boxes(self) -> tuple[Box, ...]:
+        """The polyps' boxes if `kind` is "boxes", else none."""
+        return () if self.mask is None or isinstance(self.mask, Path) else self.mask.boxes
+
+    @property
+    def kind(self) -> Literal["mask", "boxes", "polyp-free"]:
+        """What the label is, known without decoding. A "mask" may still turn out to be empty."""
+        if self.mask is None:
+            return "polyp-free"
+        return "boxes" if self.boxes else "mask"
 
 
 @dataclass
 class Listing:
-    """The samples found, and a sentence for each file or row that could not be made into one."""
+    """The samples found, a sentence for each file or row that could not be made into one, and what deserves a look."""
 
     samples: list[Sample] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_sample(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """An RGB frame and its boolean mask: empty for a polyp-free image, and the filled boxes for boxes alone."""
+    frame = read_image(sample.image)
+    height, width = frame.shape[:2]
+    if sample.mask is None:
+        return frame, np.zeros((height, width), bool)
+    mask = read_mask(sample.mask) if isinstance(sample.mask, Path) else sample.mask.draw(height, width)
+    if mask.shape != (height, width):
+        sizes = f"the mask is {mask.shape[1]}x{mask.shape[0]} but {sample.image.name} is {width}x{height}"
+        raise MediaError(f"{sample.mask}: size mismatch: {sizes}")
+    return frame, mask
