@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from polyp_monai.inference.findings import Polyp, paint
 
 MATCH_IOU = 0.3
-SPECK = 16
+MIN_LABELLED_PIXELS = 16
 """A labelled region of fewer pixels is compression noise or a slip of the brush, not a polyp."""
 SIZES = {"small": 0.02, "medium": 0.10, "large": float("inf")}
 """Each size ends at this share of the frame."""
@@ -26,7 +26,7 @@ class Region(NamedTuple):
 
 def match_polyps(labelled: list[Polyp], predicted: list[Polyp], shape: tuple[int, ...]) -> list[Region]:
     """Pair labelled and predicted polyps one to one, for the greatest overlap."""
-    labelled = [polyp for polyp in labelled if polyp.area >= SPECK]
+    labelled = [polyp for polyp in labelled if polyp.area >= MIN_LABELLED_PIXELS]
     iou = np.zeros((len(labelled), len(predicted)))
     for row, truth in enumerate(labelled):
         mask = paint([truth], shape)

@@ -14,6 +14,7 @@ from polyp_monai.data.samples import Listing, Sample
 from polyp_monai.errors import MediaError
 from polyp_monai.evaluation import protocol
 from polyp_monai.evaluation.detection import Region, match_polyps, summarize_by_size
+from polyp_monai.evaluation.outcomes import Outcome, summarize
 from polyp_monai.evaluation.overlap import dice, raises_alarm
 from polyp_monai.inference.findings import Result, find_polyps
 from polyp_monai.parallel import thread_map
@@ -21,14 +22,13 @@ from polyp_monai.parallel import thread_map
 if TYPE_CHECKING:
     from polyp_monai.inference.segmenter import Segmenter
 
-_RESAMPLES = 2000
-
 
 @dataclass(frozen=True)
 class ImageScore:
     """One image's figures, with the outlines that a report draws. `papers` is none for a polyp-free image."""
 
     sample: Sample
+    outcome: Outcome
     dice: float
     marked: float
     alarm: bool
@@ -42,6 +42,7 @@ class ImageScore:
         labelled = find_polyps(truth, truth)
         return cls(
             sample,
+            Outcome.of(result.mask, truth, sample.group),
             dice(result.mask, truth),
             np.count_nonzero(result.mask) / truth.size,
             raises_alarm(result.mask),
@@ -85,29 +86,11 @@ class Evaluation:
 
 
 def _summarize_set(scores: list[ImageScore]) -> dict[str, Any]:
-    positive = [score for score in scores if score.papers]
-    alarms = [score.alarm for score in scores if not score.papers]
-    figures: dict[str, Any] = {"n": len(positive), "polyp_free": len(alarms)}
-    figures["false_alarm_rate"] = float(np.mean(alarms)) if alarms else None
-    if positive:
-        for name in ("dice", "iou"):
-            values = [getattr(score, name) for score in positive]
-            figures[name] = float(np.mean(values))
-            figures[f"{name}_interval"] = bootstrap_interval(values, [score.sample.group for score in positive])
-        figures |= protocol.summarize([score.papers for score in positive if score.papers])
+    figures = summarize([score.outcome for score in scores], intervals=True)
+    if papers := [score.papers for score in scores if score.papers]:
+        figures |= protocol.summarize(papers)
     figures["by_size"] = summarize_by_size(region for score in scores for region in score.regions)
     return figures
-
-
-def bootstrap_interval(values: Sequence[float], groups: Sequence[str | None]) -> list[float]:
-    """The 95% percentile interval of the mean. Frames of one group are alike, so they are drawn together."""
-    clusters = np.unique([f"g{group}" if group else f"i{at}" for at, group in enumerate(groups)], return_inverse=True)[
-        1
-    ]
-    sums, counts = np.bincount(clusters, values), np.bincount(clusters)
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(sums), size=len(sums)) for _ in range(_RESAMPLES))
-    return np.percentile([sums[draw].sum() / counts[draw].sum() for draw in draws], [2.5, 97.5]).tolist()
 
 
 def list_sets(sources: Sequence[str | Path]) -> Listing:

@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.evaluation import protocol
 from polyp_monai.evaluation.detection import match_polyps, summarize_by_size
-from polyp_monai.evaluation.scoring import bootstrap_interval
+from polyp_monai.evaluation.intervals import mean_interval
 from polyp_monai.inference.findings import find_polyps
 from tests.support import cli
 
@@ -79,10 +79,10 @@ def test_polyps_are_matched_one_to_one_and_sorted_by_size():
 
 
 def test_the_interval_has_the_normal_width_and_widens_for_groups():
-    values = np.random.default_rng(0).normal(size=20).repeat(20)
-    low, high = bootstrap_interval(values, [None] * 400)
+    values = np.random.default_rng(0).normal(0.5, 0.1, size=20).repeat(20)
+    low, high = mean_interval(values, [None] * 400)
     assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
-    assert np.ptp(bootstrap_interval(values, [str(at // 20) for at in range(400)])) > 3 * (high - low)
+    assert np.ptp(mean_interval(values, [str(at // 20) for at in range(400)])) > 3 * (high - low)
 
 
 def test_score_reports_what_it_could_not_score(phantoms, tmp_path, capsys):

@@ -1,0 +1,79 @@
+"""95% intervals for figures on frames that come in groups.
+
+Frames of one patient or video are alike, so they tell less than as many separate frames. A frame without a group is a
+group of its own.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import betainc, betaln, softmax, stdtrit
+
+Groups = Sequence[str | None]
+Interval = list[float]
+
+_TAIL = 0.025
+_RATES = np.sin((np.arange(200) + 0.5) / 200 * np.pi / 2) ** 2
+_CORRELATIONS = ((np.arange(25) + 0.5) / 25) ** 2
+"""Grids whose points are equally likely beforehand. The rates' spacing is Jeffreys' prior."""
+
+
+def number_groups(groups: Groups) -> np.ndarray:
+    """For each frame, its group's number, counted from 0."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(group or at, len(numbers)) for at, group in enumerate(groups)], int)
+
+
+def count_groups(groups: Groups) -> int:
+    return len(set(number_groups(groups)))
+
+
+def mean_interval(values: Sequence[float], groups: Groups, limits: tuple[float, float] = (0, 1)) -> Interval:
+    """The interval of a mean over frames, from leaving out one group at a time.
+
+    It is Student's interval on the jackknife's error. One group says nothing about the next, and gives the `limits`.
+    """
+    numbers = number_groups(groups)
+    sizes, sums = np.bincount(numbers), np.bincount(numbers, values)
+    count = len(sizes)
+    if count < 2:
+        return [float(limit) for limit in limits]
+    mean = sums.sum() / sizes.sum()
+    without = (sums.sum() - sums) / (sizes.sum() - sizes)
+    error = np.sqrt((count - 1) * np.mean((without - mean) ** 2))
+    reach = stdtrit(count - 1, 1 - _TAIL) * error
+    return np.clip([mean - reach, mean + reach], *limits).tolist()
+
+
+def rate_interval(events: Sequence[bool], groups: Groups) -> Interval:
+    """The interval of the share of frames with an event. Without groups it is Clopper and Pearson's.
+
+    Groups shrink the number of frames to an effective one, by how alike their frames are. Few groups, or few events,
+    say little about that. So the interval is averaged over every degree of likeness that the counts allow, and it stays
+    wide where resampling would give it no width at all.
+    """
+    numbers = number_groups(groups)
+    sizes, counts = np.bincount(numbers), np.bincount(numbers, events)
+    frames = sizes.sum()
+    rate = counts.sum() / frames
+    effective = frames / (1 + (sizes @ sizes / frames - 1) * _CORRELATIONS)
+    weights = _weigh_correlations(sizes, counts)
+
+    def lower_end(share: float) -> float:
+        if not share:
+            return 0.0
+        return brentq(lambda end: weights @ betainc(share * effective, (1 - share) * effective + 1, end) - _TAIL, 0, 1)
+
+    return [lower_end(rate), 1 - lower_end(1 - rate)]
+
+
+def _weigh_correlations(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The probability of each of `_CORRELATIONS`, given the events that each group had, by a beta-binomial model."""
+    concentration = 1 / _CORRELATIONS - 1
+    alpha, beta = np.outer(_RATES, concentration), np.outer(1 - _RATES, concentration)
+    likelihood = -len(sizes) * betaln(alpha, beta)
+    kinds, repeats = np.unique(np.column_stack([counts, sizes - counts]), axis=0, return_counts=True)
+    for (with_event, without), repeat in zip(kinds, repeats, strict=True):
+        likelihood += repeat * betaln(alpha + with_event, beta + without)
+    return softmax(likelihood).sum(axis=0)
