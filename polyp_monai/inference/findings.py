@@ -1,6 +1,6 @@
 """From the network's logits to a mask and its polyps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from polyp_monai.media.view import View, restore
 
-SPECK = 0.0005
+SMALLEST_POLYP = 0.0005
 """A region under this share of the field of view is about three cells of the decoder's grid: noise, not a polyp."""
 
 
@@ -23,6 +23,7 @@ class Polyp:
         confidence: the mean probability over the region. It ranks polyps, and is not calibrated.
         finding: in a video, the number of the finding that this is a sighting of.
         bridged: in a video, whether the network missed it in this frame and tracking filled it in.
+        peak: the highest probability in the region.
     """
 
     box: tuple[int, int, int, int]
@@ -30,6 +31,7 @@ class Polyp:
     confidence: float
     finding: int | None = None
     bridged: bool = False
+    peak: float = 1.0
 
     @property
     def area(self) -> int:
@@ -42,7 +44,13 @@ class Polyp:
         return (max(contours, key=len)[:, 0] + self.box[:2]).tolist()
 
     def as_json(self) -> dict[str, Any]:
-        record = {"box": self.box, "area": self.area, "confidence": round(self.confidence, 4), "outline": self.outline}
+        record = {
+            "box": self.box,
+            "area": self.area,
+            "confidence": round(self.confidence, 4),
+            "peak": round(self.peak, 4),
+            "outline": self.outline,
+        }
         return record if self.finding is None else {"finding": self.finding, "bridged": self.bridged, **record}
 
 
@@ -54,21 +62,45 @@ class Result:
         mask: boolean (H, W).
         probability: float32 (H, W).
         polyps: the mask's regions, largest first.
+        view: the part of the frame that the network saw.
+        reason: why the frame cannot be judged, or None if it can. Such a frame has no polyps.
     """
 
     mask: np.ndarray = field(repr=False)
     probability: np.ndarray = field(repr=False)
     polyps: list[Polyp]
+    view: View | None = None
+    reason: str | None = None
+
+    @property
+    def usable(self) -> bool:
+        return self.reason is None
 
     @classmethod
-    def from_logits(cls, logits: np.ndarray, view: View, threshold: float) -> "Result":
+    def unusable(cls, view: View, reason: str) -> "Result":
+        shape = (view.height, view.width)
+        return cls(np.zeros(shape, bool), np.zeros(shape, np.float32), [], view, reason)
+
+    @classmethod
+    def from_logits(
+        cls, logits: np.ndarray, view: View, threshold: float, detection_threshold: float = 0.0
+    ) -> "Result":
+        """A region above `threshold` counts if it is no speck and its peak exceeds `detection_threshold`."""
         if not np.isfinite(logits).all():
             raise FloatingPointError("The network's output is not finite; its weights may be damaged")
         probability = restore(1 / (1 + np.exp(-np.clip(logits, -60, 60))), view)
         mask = probability > threshold
         regions = find_polyps(mask, probability)
-        polyps = [polyp for polyp in regions if polyp.area >= SPECK * view.crop(mask).size]
-        return cls(mask if len(polyps) == len(regions) else paint(polyps, mask.shape), probability, polyps)
+        smallest = SMALLEST_POLYP * view.crop(mask).size
+        polyps = [polyp for polyp in regions if polyp.area >= smallest and polyp.peak > detection_threshold]
+        if len(polyps) < len(regions):
+            mask = paint(polyps, mask.shape)
+        return cls(mask, probability, polyps, view)
+
+    def with_polyps(self, polyps: list[Polyp]) -> "Result":
+        """This result with other polyps, and the mask that they make."""
+        largest_first = sorted(polyps, key=lambda polyp: -polyp.area)
+        return replace(self, mask=paint(polyps, self.mask.shape), polyps=largest_first)
 
 
 def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:
@@ -84,7 +116,8 @@ def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:
         window = np.s_[top : top + down, left : left + across]
         region = labels[window] == label
         box = (x + left, y + top, x + left + across, y + top + down)
-        polyps.append(Polyp(box, region, float(probability[marked][window][region].mean())))
+        values = probability[marked][window][region]
+        polyps.append(Polyp(box, region, float(values.mean()), peak=float(values.max())))
     return polyps
 
 

@@ -30,6 +30,16 @@ def test_specks_are_neither_polyps_nor_in_the_mask():
     assert [polyp.area for polyp in result.polyps] == [result.mask.sum()] == [16]
 
 
+def test_a_region_counts_only_if_its_peak_exceeds_the_detection_threshold():
+    logits = np.full((100, 100), -9, np.float32)
+    logits[10:30, 10:30] = logits[60:70, 60:70] = 1
+    logits[65, 65] = 4
+    both = Result.from_logits(logits, View.whole(logits), 0.5)
+    assert [polyp.peak for polyp in both.polyps] == pytest.approx([0.731, 0.982], abs=1e-3)
+    sure = Result.from_logits(logits, View.whole(logits), 0.5, detection_threshold=0.9)
+    assert [polyp.area for polyp in sure.polyps] == [sure.mask.sum()] == [100]
+
+
 def track(*lanes, rate=25):
     """Each lane is a polyp that drifts right. A digit is a sighting with that confidence, in tenths."""
     tracker, released = Tracker(), []
