@@ -7,7 +7,8 @@ from typing import Any
 
 from polyp_monai.batch.journal import Journal
 from polyp_monai.media.files import atomic
-from polyp_monai.reports.page import embedded, svg_path, write_page
+from polyp_monai.reports.page import write_page
+from polyp_monai.reports.previews import for_page, svg_path
 
 PREVIEWS = 400
 """The report embeds pictures for this many images and this many video findings, the most confident first."""
@@ -86,7 +87,7 @@ def _card(name: str, record: dict[str, Any], preview: bytes | None) -> dict[str,
         "name": name,
         "width": width,
         "height": height,
-        "picture": preview and embedded(preview),
+        **(for_page(preview, width, height) if preview else {}),
         "outline": svg_path((polyp["outline"] for polyp in polyps), max(width, height)),
         "polyps": [[polyp["confidence"], polyp["area"]] for polyp in polyps],
     }

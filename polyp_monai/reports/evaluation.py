@@ -11,8 +11,8 @@ from polyp_monai.evaluation.tables import summary_tables
 from polyp_monai.media.files import write_text
 from polyp_monai.media.sources import read_image
 from polyp_monai.media.spreadsheets import write_csv
-from polyp_monai.reports.overlays import preview
-from polyp_monai.reports.page import embedded, svg_path, write_page
+from polyp_monai.reports.page import write_page
+from polyp_monai.reports.previews import for_page, preview, svg_path
 
 _COLUMNS = ("set", "image", "dice", "iou", "polyps", "found", "marked", "false_alarm", *METRICS)
 _FILES = ("metrics.json", "per_image.csv", "report.html")
@@ -52,7 +52,7 @@ def _card(score: ImageScore) -> dict[str, Any]:
         "note": f"Dice {score.dice:.3f}" if score.papers else f"False alarm on {score.marked:.1%} of the frame",
         "width": frame.shape[1],
         "height": frame.shape[0],
-        "picture": embedded(preview(frame)),
+        **for_page(preview(frame), frame.shape[1], frame.shape[0]),
         "labelled": svg_path(score.labelled_outlines, max(frame.shape)),
         "predicted": svg_path(score.predicted_outlines, max(frame.shape)),
     }

@@ -3,13 +3,11 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
-
+from polyp_monai import __version__
 from polyp_monai.media.files import write_text
 
 _ASSETS = Path(__file__).parent / "assets"
@@ -17,34 +15,38 @@ _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy"
-      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'">
-<title>Polyp {kind} report</title>
+<meta http-equiv="Content-Security-Policy" content="{policy}">
+<link rel="icon" href="data:,">
+<title>{title}</title>
 <style>{style}</style>
 <body>
 <main></main>
-<noscript>This report needs JavaScript. The same results are in the files beside it.</noscript>
-<footer>Made by polyp-monai. Research software, not a medical device. This page may show patient images.</footer>
+<noscript>This page needs JavaScript. The same results are in the output folder's other files.</noscript>
+<footer>
+Made by polyp-monai {version}. Research software, not a medical device. This page may show patient images.
+</footer>
 <script type="application/json" id="data">{data}</script>
 <script>{script}</script>
 </html>
 """
 
 
+def render_page(title: str, assets: Sequence[Path], data: dict[str, Any], served: bool = False) -> str:
+    """The shared components and styles, then the `.js` and `.css` files in `assets`, which lay out `data`.
+
+    Args:
+        served: let the page fetch from the server that it came from. Otherwise it can load nothing at all.
+    """
+    files = [_ASSETS / "page.css", _ASSETS / "page.js", *assets]
+    style = "".join(file.read_text("utf-8") for file in files if file.suffix == ".css")
+    script = "".join(file.read_text("utf-8") for file in files if file.suffix == ".js")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    loads = "img-src data: blob: 'self'; connect-src 'self'" if served else "img-src data:"
+    policy = f"default-src 'none'; {loads}; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
+    escaped = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return _PAGE.format(title=title, policy=policy, style=style, script=script, data=escaped, version=__version__)
+
+
 def write_page(path: Path, kind: str, data: dict[str, Any]) -> None:
     """`kind` is `prediction` or `evaluation`, and names the script that lays out `data`."""
-    style, common, layout = ((_ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js", f"{kind}.js"))
-    script = common + layout
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    escaped = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    write_text(path, _PAGE.format(kind=kind, style=style, script=script, digest=digest, data=escaped))
-
-
-def embedded(jpeg: bytes) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
-
-
-def svg_path(outlines: Iterable[Any], side: int) -> str:
-    """Outlines as SVG path data, without the detail that a preview of a frame `side` pixels long cannot show."""
-    simplified = (cv2.approxPolyDP(np.array(outline, np.int32), side / 400, True) for outline in outlines)
-    return "".join(f"M{' '.join(map(str, points.ravel().tolist()))}Z" for points in simplified)
+    write_text(path, render_page(f"Polyp {kind} report", [_ASSETS / f"{kind}.js"], data))

@@ -14,8 +14,9 @@ const svg = (tag, attributes, ...children) => fill(document.createElementNS(SVG,
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 function picture(card, outline, kind = "predicted") {
-  return svg("svg", { class: "picture", viewBox: `0 0 ${card.width} ${card.height}`, role: "img", "aria-label": card.name },
-    card.picture && svg("image", { href: card.picture, width: card.width, height: card.height, preserveAspectRatio: "none" }),
+  const [x, y, width, height] = card.box ?? [0, 0, card.width, card.height];
+  return svg("svg", { class: "picture", viewBox: `${x} ${y} ${width} ${height}`, role: "img", "aria-label": card.name },
+    card.picture && svg("image", { href: card.picture, x, y, width, height, preserveAspectRatio: "none" }),
     outline && svg("path", { d: outline, class: kind }));
 }
 

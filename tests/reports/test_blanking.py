@@ -1,0 +1,96 @@
+"""Nothing outside the endoscope's picture reaches a preview or an overlay."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from polyp_monai.data.phantoms import make_phantom, on_screen
+from polyp_monai.media.sources import read_image
+from polyp_monai.media.stills import encode
+from polyp_monai.media.view import View, resize
+from polyp_monai.reports.blanking import blank_outside
+from polyp_monai.reports.overlays import draw_overlay, draw_unusable
+from polyp_monai.reports.previews import for_page, pixels_of, preview, upgraded
+
+WHITE = (255, 255, 255)
+
+
+def screen_with_text(seed, background=(0, 0, 0), ink=WHITE, brightness=1.0, weight=2):
+    """An octagonal picture with text beside it and in each cut corner, the picture's shape, and the text's."""
+    y, x = np.mgrid[-1:1:480j, -1:1:600j]
+    shape = np.pad(np.abs(x) + np.abs(y) < 1.45, ((30, 30), (330, 30)))
+    screen = np.pad(make_phantom(seed, 600, 480)[0], ((30, 30), (330, 30), (0, 0)))
+    screen = np.where(shape[..., None], screen * brightness, background).astype(np.uint8)
+    text = np.zeros(shape.shape, np.uint8)
+    for corner in ((20, 60), (20, 100), (332, 52), (810, 52), (332, 506), (810, 506)):
+        cv2.putText(text, "DOE 1900", corner, cv2.FONT_HERSHEY_SIMPLEX, 0.75, 1, weight)
+    screen[text > 0] = ink
+    away = cv2.dilate(shape.view(np.uint8), np.ones((13, 13), np.uint8)) == 0
+    return screen, shape, (text > 0) & away
+
+
+@given(
+    seed=st.integers(0, 99),
+    colours=st.sampled_from(
+        [
+            ((0, 0, 0), WHITE),
+            ((16, 16, 16), (255, 220, 0)),
+            ((45, 45, 48), WHITE),
+            ((20, 40, 110), WHITE),
+            (WHITE, (0, 0, 90)),
+        ]
+    ),
+    weight=st.integers(1, 4),
+    quality=st.sampled_from([60, 95]),
+    crops=st.booleans(),
+)
+def test_text_goes_and_the_picture_stays(seed, colours, weight, quality, crops):
+    screen, shape, text = screen_with_text(seed, *colours, weight=weight)
+    screen = pixels_of(encode(screen, ".jpg", quality))
+    blanked = blank_outside(screen, None if crops else View.whole(screen))
+    assert not blanked[text].any()
+    assert (blanked == screen).all(axis=2)[shape].mean() > 0.97
+
+
+def test_a_dim_picture_stays_beside_bright_text():
+    screen, shape, text = screen_with_text(1, brightness=0.1)
+    blanked = blank_outside(screen, View(330, 30, 930, 510, 540, 960))
+    assert not blanked[text].any()
+    assert (blanked == screen).all(axis=2)[shape].mean() > 0.97
+
+
+def test_a_screen_with_no_picture_is_all_blanked():
+    screen, _, _ = screen_with_text(1, brightness=0)
+    assert not blank_outside(screen).any()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 500), (90, 120), (700, 900)])
+def test_a_frame_that_is_all_picture_is_unchanged(size):
+    frame = resize(make_phantom(2)[0][30:130, 40:160], *size)
+    assert np.array_equal(blank_outside(frame), frame)
+
+
+def test_overlays_and_previews_are_blanked():
+    screen, view = on_screen(make_phantom(1, 640, 512)[0], seed=3)
+    overlay = draw_overlay(screen, [])
+    assert overlay.shape == screen.shape
+    assert not overlay[:, :540].any()
+    assert np.ptp(draw_unusable(screen, "blurred")[100:420, :500].astype(int), axis=(0, 1)).max() < 100
+    box = [view.left, view.top, view.right - view.left, view.bottom - view.top]
+    assert for_page(preview(screen), 1920, 1080)["box"] == pytest.approx(box, abs=8)
+
+
+def test_a_preview_of_the_whole_screen_is_upgraded():
+    screen, view = on_screen(make_phantom(1, 640, 512)[0], seed=0)
+    old = encode(resize(screen, 360, 202), ".jpg", 72)
+    assert for_page(old, 1920, 1080)["box"][:2] == pytest.approx([view.left, view.top], abs=45)
+    assert upgraded(upgraded(old)) == upgraded(old) != old
+
+
+def test_the_real_screen_loses_its_panel(real_data):
+    screen = read_image(real_data.parent / "cases/screen/inset.jpg")
+    blanked = blank_outside(screen)
+    assert not blanked[:200, :320].any()
+    assert np.array_equal(blanked[130:590, 450:1260], screen[130:590, 450:1260])
