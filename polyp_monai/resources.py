@@ -8,6 +8,8 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent
 BUNDLE = _ROOT / "bundles" / "polyp_segmentation"
 RECIPES = _ROOT / "configs"
+SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "realtime.yaml")}
+"""Each shipped model's configs in the built-in bundle; later ones override earlier ones."""
 
 
 def recipe_names() -> list[str]:

@@ -15,7 +15,7 @@ from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
 from polyp_monai.data.splits import TrainingData, as_items
 from polyp_monai.data.transforms import LoadImageRGBd, PairToTensord, PrepareFramed, ShrinkPaird
 from polyp_monai.inference.devices import pick_device
-from polyp_monai.inference.models import StoredModel, load_weights
+from polyp_monai.inference.models import StoredModel
 from polyp_monai.inference.window import FrameInferer
 from polyp_monai.training.loss import StructureLoss
 from polyp_monai.training.optimization import WeightAverage, create_optimizer
@@ -26,6 +26,18 @@ from polyp_monai.training.start import create_network, describe_model, starting_
 from polyp_monai.training.tracking import Tracking
 from polyp_monai.training.trainer import MultiScaleTrainer
 from polyp_monai.training.validation import Validate, ValidationScore
+
+
+def load_weights(network, path):  # type: ignore
+    from pathlib import Path
+
+    from polyp_monai.stored import tensors
+
+    tensors.load_weights(network, Path(path))
+    import torch
+
+    return network.to(memory_format=torch.channels_last)
+
 
 __all__ = [
     "FrameInferer",

@@ -1,71 +1,27 @@
 """Opening a stored model. Its configs are read as data, so opening a bundle runs none of its code."""
 
-import atexit
 import hashlib
 import json
-import shutil
-import tempfile
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import yaml
+from torch import nn
 
 from polyp_monai.errors import PolypError, UsageError
-from polyp_monai.resources import BUNDLE
+from polyp_monai.resources import BUNDLE, SHIPPED
+from polyp_monai.stored.configs import FORMAT, FORMAT_KEY, copy_file, read_config, read_metadata, write_configs
+from polyp_monai.stored.hashes import read_hashes, shorten, write_hashes
+from polyp_monai.stored.privacy import without_paths
+from polyp_monai.stored.remote import download_bundle, is_uri
+from polyp_monai.stored.spec import ModelSpec
+from polyp_monai.stored.tensors import load_weights
 
-if TYPE_CHECKING:
-    from polyp_monai.networks import PolypNetwork
-
-FORMAT = 1
-FORMAT_KEY = "polyp_monai_format"
-SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "realtime.yaml")}
-"""Each shipped model's configs in the built-in bundle; later ones override earlier ones."""
-_BUNDLE_FILES = (
-    "LICENSE",
-    "docs/README.md",
-    *(f"configs/{name}" for name in ("metadata.json", "logging.conf", "train.yaml", "evaluate.yaml")),
-)
-
-
-@dataclass(frozen=True)
-class ModelSpec:
-    """All that inference needs besides the weights."""
-
-    architecture: str
-    network_args: dict[str, Any]
-    """The network's constructor arguments, with `encoder` and without `pretrained`."""
-    image_size: int
-    threshold: float
-    field_of_view: bool
-
-    def build(self, pretrained: bool | str = False) -> "PolypNetwork":
-        from polyp_monai.networks import NETWORKS  # timm takes seconds to import, and a cached back end needs none
-
-        if self.architecture not in NETWORKS:
-            raise UsageError(f"architecture must be {' or '.join(NETWORKS)}, not {self.architecture!r}")
-        try:
-            return NETWORKS[self.architecture](pretrained=pretrained, **self.network_args)
-        except TypeError as error:
-            raise UsageError(f"Wrong network_args: {error}") from error
-
-    def as_config(self) -> dict[str, Any]:
-        """The entries of `inference.yaml` that describe this model."""
-        network = {"_target_": f"polyp_monai.networks.{self.architecture}", "pretrained": False, **self.network_args}
-        return {
-            "network_def": network,
-            "image_size": self.image_size,
-            "threshold": self.threshold,
-            "field_of_view": self.field_of_view,
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "ModelSpec":
-        arguments = {key: value for key, value in config["network_def"].items() if key != "pretrained"}
-        architecture = arguments.pop("_target_").rpartition(".")[2]
-        return cls(architecture, arguments, config["image_size"], config["threshold"], config["field_of_view"])
+_DIGESTED = ("architecture", "network_args", "image_size", "threshold", "field_of_view")
+"""Result folders and Label's fine-tunes are found by the digest, so these never change."""
 
 
 @dataclass(frozen=True)
@@ -84,20 +40,29 @@ class StoredModel:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the weights and the spec."""
+        """A hash of the weights, the network, its working size, its threshold and its field of view."""
         try:
             with self.weights.open("rb") as file:
                 digest = hashlib.file_digest(file, "sha256")
         except OSError as error:
             raise PolypError(f"Cannot load the weights {self.weights}: {error.strerror}") from error
-        digest.update(json.dumps(asdict(self.spec), sort_keys=True).encode())
+        described = {name: getattr(self.spec, name) for name in _DIGESTED}
+        digest.update(json.dumps(described, sort_keys=True).encode())
         return digest.hexdigest()
+
+    @cached_property
+    def training_hashes(self) -> frozenset[str]:
+        return read_hashes(self.root)
+
+    def trained_on(self, image_hash: str) -> bool:
+        """Whether this model, or one that it started from, trained on the image with this `CheckedSample` hash."""
+        return shorten(image_hash) in self.training_hashes
 
     @classmethod
     def find(cls, model: str | Path) -> "StoredModel":
         """`model` is a shipped model's name, a bundle folder, a run folder that holds one, or an MLflow URI."""
         if is_uri(model):
-            return cls._read(str(model), _download(str(model)), ("inference.yaml",))
+            return cls._read(str(model), download_bundle(str(model)), ("inference.yaml",))
         if model in SHIPPED:
             return cls._read(str(model), BUNDLE, SHIPPED[str(model)])
         for root in (Path(model), Path(model) / "bundle"):
@@ -108,57 +73,43 @@ class StoredModel:
     @classmethod
     def _read(cls, name: str, root: Path, config_names: tuple[str, ...]) -> "StoredModel":
         try:
-            version = json.loads((root / "configs" / "metadata.json").read_text(encoding="utf-8-sig"))[FORMAT_KEY]
-            config: dict[str, Any] = {}
-            for config_name in config_names:
-                config |= yaml.safe_load((root / "configs" / config_name).read_bytes())
+            version = read_metadata(root)[FORMAT_KEY]
             if version <= FORMAT:
+                config: dict[str, Any] = {}
+                for config_name in config_names:
+                    config |= read_config(root, config_name)
                 return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"], config)
+        except UsageError as error:
+            raise PolypError(f"{root / 'configs' / config_names[-1]}: {error}") from error
         except (OSError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
             raise PolypError(f"{root} is not a whole polyp-monai bundle ({error!r})") from error
         raise PolypError(f"{root} has format {version} and this release reads up to {FORMAT}. Upgrade polyp-monai.")
 
-    def load(self) -> "PolypNetwork":
-        return load_weights(self.spec.build(), self.weights)
+    def load(self) -> nn.Module:
+        """The network with its weights. Whatever its own outputs are, it gives (B, 1, H, W) logits."""
+        from polyp_monai.networks.outputs import polyp_logits  # a cached back end needs neither this nor timm
 
-    def copy_to(self, root: Path) -> None:
-        """Write this model alone as a bundle. Whatever else lies in its folder stays behind."""
-        for folder in ("configs", "docs", "models"):
-            (root / folder).mkdir(parents=True)
-        for name in _BUNDLE_FILES:
+        network = self.spec.build()
+        load_weights(network, self.weights)
+        if self.spec.is_own:
+            return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.register_forward_hook(lambda _network, _inputs, output: polyp_logits(output))
+        return network
+
+    def copy_to(self, root: Path, **changes: Any) -> None:
+        """Write this model alone as a bundle, with `changes` to its spec. Whatever else lies beside it stays behind."""
+        if (root / "configs").exists() or (root / "models").exists():
+            raise PolypError(f"{root} already holds a bundle. Choose another folder.")
+        spec = replace(self.spec, **changes)
+        for name in ("LICENSE", "docs/README.md"):
             if (self.root / name).exists():
-                shutil.copyfile(self.root / name, root / name)
-        shutil.copyfile(self.weights, root / "models" / "model.pt")
-        config = yaml.safe_dump(self.config | {"weights": "model.pt"}, sort_keys=False)
-        (root / "configs" / "inference.yaml").write_text(config, encoding="utf-8")
-
-
-def is_uri(model: str | Path) -> bool:
-    return str(model).startswith(("models:/", "runs:/"))
+                copy_file(self.root / name, root / name)
+        copy_file(self.weights, root / "models" / "model.pt")
+        write_hashes(root, self.training_hashes)
+        training = without_paths(read_config(self.root, "train.yaml"))
+        write_configs(root, spec, read_metadata(self.root), training, self.config)
 
 
 def locate(model: str | Path) -> str:
     """`model` in a form that means the same from any folder."""
     return str(model) if model in SHIPPED or is_uri(model) else str(Path(model).absolute())
-
-
-def _download(uri: str) -> Path:
-    """The bundle within a logged model. It is fetched anew each time, because an alias can move."""
-    from mlflow.artifacts import download_artifacts
-    from mlflow.exceptions import MlflowException
-
-    folder = tempfile.mkdtemp(prefix="polyp-model-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    try:
-        return Path(download_artifacts(uri, dst_path=folder)) / "artifacts" / "bundle"
-    except MlflowException as error:
-        raise PolypError(f"Cannot fetch {uri}; is MLFLOW_TRACKING_URI set? {error.message}") from error
-
-
-def load_weights(network: "PolypNetwork", path: str | Path) -> "PolypNetwork":
-    """Load a `model.pt` strictly."""
-    try:
-        network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
-    except Exception as error:  # a damaged archive fails in zipfile, pickle or torch
-        raise PolypError(f"Cannot load the weights {path}: {str(error)[:300]}") from error
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,14 +1,15 @@
 """The Python entry point."""
 
 import hashlib
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
-from polyp_monai.errors import UsageError
 from polyp_monai.inference.backends import DEVICE_OF, open_backend
 from polyp_monai.inference.devices import pick_device
 from polyp_monai.inference.findings import Result
@@ -19,7 +20,6 @@ from polyp_monai.media.sources import read_image
 from polyp_monai.media.stills import pil_pixels
 from polyp_monai.media.view import choose_view, prepare
 
-MAX_TILES = 8
 _MAX_STREAMS = 4
 """Each stream holds several whole frames in memory."""
 
@@ -38,21 +38,33 @@ class Segmenter:
     """
 
     def __init__(
-        self, model: StoredModel, device: str, threshold: float | None, tiles: int, backend: str, throughput: bool
+        self,
+        model: StoredModel,
+        device: str,
+        threshold: float | None,
+        tiles: int | None,
+        backend: str,
+        throughput: bool,
     ) -> None:
-        self.model, self.tiles = model, tiles
-        self.threshold = model.spec.threshold if threshold is None else threshold
-        if not 0 < self.threshold < 1:
-            raise UsageError(f"threshold must lie between 0 and 1, not {self.threshold}")
-        if not 1 <= tiles <= MAX_TILES:
-            raise UsageError(f"tiles must be from 1 to {MAX_TILES}, not {tiles}")
-        self.device = pick_device("cpu" if (DEVICE_OF.get(backend), device) == ("cpu", "auto") else device)
-        settings = f"{model.digest} {self.threshold} {tiles}{' bf16' * (backend == 'openvino-bf16')}"
+        overrides: dict[str, Any] = {"threshold": threshold, "tiles": tiles}
+        spec = replace(model.spec, **{name: value for name, value in overrides.items() if value is not None})
+        self.model = model
+        self.tiles = spec.tiles
+        self.threshold = spec.threshold
+        self.detection_threshold = spec.detection_threshold
+        if device == "auto" and DEVICE_OF.get(backend) == "cpu":
+            device = "cpu"
+        self.device = pick_device(device)
+        settings = f"{model.digest} {self.threshold} {self.tiles}"
+        if backend == "openvino-bf16":
+            settings += " bf16"
+        if self.detection_threshold:
+            settings += f" detection {self.detection_threshold}"
         self.fingerprint = hashlib.sha256(settings.encode()).hexdigest()[:16]
         streams = min(torch.get_num_threads(), _MAX_STREAMS) if throughput else 1
         self.backend, self._infer = open_backend(backend, model, self.device, streams)
         self.streams = 1 if self.backend == "torch" else streams
-        if tiles > 1:
+        if self.tiles > 1:
             from polyp_monai.inference.window import FrameInferer  # MONAI takes seconds to import
 
             self._infer = partial(FrameInferer(model.spec.image_size), network=self._infer)
@@ -64,7 +76,7 @@ class Segmenter:
         *,
         device: str = "auto",
         threshold: float | None = None,
-        tiles: int = 1,
+        tiles: int | None = None,
         backend: str = "auto",
         throughput: bool = False,
     ) -> "Segmenter":
@@ -74,7 +86,8 @@ class Segmenter:
             model: `accurate`, `realtime`, a bundle folder or an MLflow URI.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             threshold: the probability above which a pixel is polyp; by default the model's own.
-            tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles.
+            tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles;
+                by default the model's own.
             backend: `auto`, `torch`, `openvino` or `openvino-bf16` (CPU), or `cuda-graph` (GPU).
             throughput: share the cores among `streams` threads. Each frame takes longer, and a batch less.
         """
@@ -96,4 +109,4 @@ class Segmenter:
             batch = torch.from_numpy(prepared)[None]
         with torch.inference_mode():
             logits = self._infer(batch)
-        return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold)
+        return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold, self.detection_threshold)

@@ -11,9 +11,10 @@ from ignite.engine import Events
 
 from polyp_monai.data.splits import TrainingData
 from polyp_monai.errors import PolypError
-from polyp_monai.inference.models import FORMAT, FORMAT_KEY, ModelSpec
 from polyp_monai.media.files import atomic, is_litter, write_text
 from polyp_monai.media.spreadsheets import write_csv
+from polyp_monai.stored.configs import FORMAT, FORMAT_KEY
+from polyp_monai.stored.spec import ModelSpec
 from polyp_monai.training import processes
 from polyp_monai.training.bundle_writer import write_bundle
 from polyp_monai.training.trainer import MultiScaleTrainer

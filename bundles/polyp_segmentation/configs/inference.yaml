@@ -15,6 +15,7 @@ network_def:
 weights: model.pt
 image_size: 308
 threshold: 0.5
+detection_threshold: 0.0
 field_of_view: true
 
 imports:
