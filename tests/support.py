@@ -44,13 +44,17 @@ def drifting_frames(count, width=200, height=160):
     return [np.roll(frame, number % 20, axis=1) for number in range(count)]
 
 
-def write_video(path, frames, codec="libx264", milliseconds=None, rotation=0, pixel_format="yuv420p", **options):
+def write_video(
+    path, frames, codec="libx264", milliseconds=None, rotation=0, pixel_format="yuv420p", coding=None, **options
+):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=25)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.bit_rate = pixel_format, 4_000_000
+        coder = stream.codec_context
+        coder.height, coder.width = frames[0].shape[:2]
+        coder.pix_fmt, coder.bit_rate = pixel_format, 4_000_000
+        coder.options = coding or {}
         if milliseconds:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            coder.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, pixels in enumerate(frames):

@@ -5,10 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-STILL_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
+# A file's contents choose its reader. These say what to strip from a name, and that an unreadable file is a failure.
+STILL_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".webp"),
+    *(".gif", ".jp2", ".j2k", ".avif", ".ppm", ".pgm"),
+)
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 DICOM_SUFFIXES = (".dcm", ".dicom")
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".mxf", ".flv", ".dv", ".ogv", ".y4m"),
+    *(".mpg", ".mpeg", ".vob", ".m2v", ".ts", ".mts", ".m2t", ".m2ts", ".h264", ".h265", ".hevc", ".mjpg", ".mjpeg"),
+)
 SOURCE_SUFFIXES = (*STILL_SUFFIXES, *VIDEO_SUFFIXES, *NIFTI_SUFFIXES, *DICOM_SUFFIXES)
 MASK_SUFFIXES = (*STILL_SUFFIXES, *NIFTI_SUFFIXES, ".nrrd")
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "@eadir"}

@@ -33,8 +33,8 @@ def reading(path: Path) -> Iterator[None]:
         raise MediaError(f"{path}: cannot be read ({error or type(error).__name__})") from error
 
 
-def to_uint8(pixels: np.ndarray) -> np.ndarray:
-    """Scale to 8 bits. Wider integers count as 8, 10, 12 or 16 bits, whichever is the least that holds them."""
+def to_uint8(pixels: np.ndarray, bits: int | None = None) -> np.ndarray:
+    """Scale to 8 bits. `bits` is the depth, if the file states how much of its 16 bits it uses."""
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.dtype == bool:
@@ -42,16 +42,31 @@ def to_uint8(pixels: np.ndarray) -> np.ndarray:
     low, high = pixels.min(), pixels.max()
     if not 0 <= low <= high <= 65535:
         raise MediaError(f"pixel values from {low} to {high} are not those of a colour or grey picture")
-    ranges = (1, 255, 1023, 4095, 65535) if pixels.dtype.kind == "f" else (255, 1023, 4095, 65535)
-    full = next(top for top in ranges if high <= top)
-    return np.rint(pixels * np.float32(255 / full)).astype(np.uint8)
+    if bits and bits < 16 and high < 2**bits:
+        gain = 255 / (2**bits - 1)
+    else:
+        gain = _gain(float(high), pixels.dtype.kind == "f")
+    return np.rint(pixels * np.float32(gain)).astype(np.uint8)
 
 
-def to_rgb(pixels: np.ndarray) -> np.ndarray:
+def _gain(peak: float, floating: bool) -> float:
+    """The factor that takes a picture of unknown depth to 8 bits.
+
+    A peak in the upper half of a usual range means that range. Any other may be a dark picture of the next range or
+    a bright one of an unusual range, so its result is interpolated: like peaks never give unlike pictures.
+    """
+    tops = (1, 255, 1023, 4095, 65535) if floating else (255, 1023, 4095, 65535)
+    if peak <= tops[0]:
+        return 255 / tops[0]
+    peaks = [value for top in tops for value in (top / 2, top)]
+    return float(np.interp(peak, peaks, [255 / 2, 255] * len(tops))) / peak
+
+
+def to_rgb(pixels: np.ndarray, bits: int | None = None) -> np.ndarray:
     """Grey or colour, with or without alpha, to uint8 (H, W, 3). Alpha is dropped."""
     if pixels.ndim == 2:
         pixels = pixels[..., None]
     if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size:
         raise MediaError(f"a frame has the shape (H, W) or (H, W, 3), not {pixels.shape}")
     channels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
-    return np.ascontiguousarray(to_uint8(channels))
+    return np.ascontiguousarray(to_uint8(channels, bits))

@@ -1,6 +1,6 @@
-"""Video in and out through PyAV, a frame at a time."""
+"""Reading video through PyAV, a frame at a time and past any damage."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import IO, Any
@@ -9,97 +9,198 @@ import av
 import numpy as np
 
 from polyp_monai.errors import MediaError
-from polyp_monai.media.frames import Frame
-from polyp_monai.media.pixels import check_size
+from polyp_monai.media.frames import BT709, Display, Frame, Loss, Start
+from polyp_monai.media.pixels import MAX_FRAMES, check_size
+from polyp_monai.media.timeline import Timeline
+from polyp_monai.media.video_writer import VideoWriter  # noqa: F401
 
 # Playlist formats are left out: they would make FFmpeg open other files and addresses.
-_FORMATS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,h264,hevc"
-_TIME_BASE = Fraction(1, 90_000)
+_FORMATS = (
+    "mov,avi,matroska,mpeg,mpegts,asf,mxf,gxf,flv,dv,ogg,nut,rm,wtv,ivf,yuv4mpegpipe,"
+    "mpegvideo,m4v,h264,hevc,vc1,obu,mjpeg,jpeg_pipe"
+)
+_INDEXED = ("mov", "avi", "matroska", "mxf")
+"""A leap is safe in these. The clock of an MPEG stream may start anew at any point."""
+_BEGINNING = Start()
+_UNSPECIFIED = (0, 2)  # colour tags
+_MOST_FAILED_READS = 100
+_BLOCK_OVERHEAD = 64
+"""Bytes that Matroska may put between two packets."""
 
 
-def read_video(file: IO[bytes], frame_time: Fraction | None = None) -> Generator[Frame, None, None]:
-    """Decode upright frames. A damaged or shortened video raises after the frames that could be read.
+def _open(file: IO[bytes]) -> Any:
+    return av.open(file, "r", container_options={"format_whitelist": _FORMATS})
+
+
+def _picture_stream(container: Any) -> Any:
+    """The first video stream that is not cover art, or None."""
+    cover = av.stream.Disposition.attached_pic
+    return next((stream for stream in container.streams.video if not stream.disposition & cover), None)
+
+
+def is_video(path: Path) -> bool:
+    """Whether FFmpeg finds a video stream in the file."""
+    try:
+        with path.open("rb") as file, _open(file) as container:
+            stream = _picture_stream(container)
+            return bool(stream and stream.codec_context and stream.codec_context.width)
+    except (av.FFmpegError, OSError):
+        return False
+
+
+def read_video(
+    file: IO[bytes], lost: list[Loss], start: Start, frame_time: Fraction | None = None, count: int = 0
+) -> Generator[Frame, None, None]:
+    """`decode` for a file."""
+    with _open(file) as container:
+        yield from decode(container, lost, start, frame_time, count)
+
+
+def decode(
+    container: Any, lost: list[Loss], start: Start = _BEGINNING, frame_time: Fraction | None = None, count: int = 0
+) -> Generator[Frame, None, None]:
+    """Every frame of an open PyAV container that can be decoded, as a player shows it.
 
     Args:
+        lost: takes the stretches that are missing or damaged.
         frame_time: seconds between frames, for a stream that carries no times.
+        count: how many frames there should be, if something other than the container says so.
     """
-    with av.open(file, "r", container_options={"format_whitelist": _FORMATS}) as container:
-        if not container.streams.video:
-            raise MediaError("holds no video stream")
-        stream = container.streams.video[0]
-        check_size(stream.width, stream.height, stream.frames)
-        stream.thread_type = "SLICE"  # frame threads would hide decoding errors
-        step = frame_time or Fraction(1) / (stream.guessed_rate or 25)
-        number, start, time, last_shown = 0, None, -step, step
-        for packet in container.demux(stream):
-            if packet.is_corrupt:
-                raise MediaError(f"is damaged or cut short after {number} frames")
-            for decoded in packet.decode():
-                check_size(decoded.width, decoded.height, number + 1)
-                if decoded.is_corrupt:
-                    raise MediaError(f"is damaged at frame {number}")
-                base = stream.time_base or _TIME_BASE
-                # AVI stores no presentation times, and FFmpeg's guesses for it come out of order.
-                ticks = decoded.dts if container.format.name == "avi" else decoded.pts
-                if start is None:
-                    start = (ticks or 0) * base
-                stamped = None if ticks is None else ticks * base - start
-                time = stamped if stamped is not None and stamped > time else time + step
-                last_shown = max((decoded.duration or 0) * base, step)
-                pixels = np.rot90(decoded.to_ndarray(format="rgb24"), round(decoded.rotation / 90))
-                yield Frame(np.ascontiguousarray(pixels), number, time)
-                number += 1
-        if not number:
-            raise MediaError("holds no frame that can be decoded")
-        declared = _declared_seconds(container, stream)
-        if declared > (start or 0) * (container.format.name != "avi") + time + last_shown + 3 * step:
-            raise MediaError(f"is cut short: it ends at {float(time):.2f} s of {declared:.2f} s")
+    stream = _picture_stream(container)
+    if stream is None:
+        raise MediaError("holds no video stream")
+    if stream.codec_context is None:
+        raise MediaError("holds video in a coding that FFmpeg cannot decode")
+    check_size(stream.codec_context.width, stream.codec_context.height)
+    stream.codec_context.thread_type = "SLICE"  # frame threads would hide decoding errors
+    timeline = Timeline(frame_time or Fraction(1) / (stream.guessed_rate or 25), lost)
+    if start.seconds > 1 and container.format.name.startswith(_INDEXED):
+        timeline = _leap(container, stream, timeline, start.seconds - 1)  # frames are stored out of order
+    matrix, decoded = None, None
+    for decoded in _pictures(container, stream, timeline):
+        check_size(decoded.width, decoded.height, timeline.number + 1)
+        if matrix is None:
+            matrix = _display_matrix(decoded)
+        if start.takes(timeline.number, timeline.time):
+            pixels = _upright(decoded.to_ndarray(format="rgb24"), matrix)
+            yield Frame(pixels, timeline.number, timeline.time, _display(stream, matrix))
+    if decoded is None:
+        raise MediaError("holds no frame that can be decoded")
+    timeline.finish(max(count - timeline.number - 1, _frames_short(container, stream, decoded, timeline)))
+
+
+def _leap(container: Any, stream: Any, timeline: Timeline, seconds: float) -> Timeline:
+    """Go to the last key frame before `seconds`. The first frame is decoded, because times count from it."""
+    next(_pictures(container, stream, timeline), None)
+    origin = timeline.origin or Fraction(0)
+    container.seek(int((origin + seconds) / float(stream.time_base)), stream=stream)
+    return Timeline(timeline.step, timeline.lost, origin)
+
+
+def _pictures(container: Any, stream: Any, timeline: Timeline) -> Iterator[Any]:
+    """Decoded frames. The timeline stands at each as it is yielded."""
+    suspect = set()
+    for packet in _packets(container, stream, timeline):
+        try:
+            pictures = stream.decode(packet)
+        except av.FFmpegError:
+            timeline.note_damage(_stamp(container, stream, packet))
+            continue
+        if packet is not None and packet.is_corrupt:
+            timeline.note_damage(_stamp(container, stream, packet))
+            suspect.add(_stamp(container, stream, packet))
+        for decoded in pictures:
+            stamp = _stamp(container, stream, decoded)
+            timeline.advance(stamp, decoded.is_corrupt or stamp in suspect, decoded.key_frame)
+            suspect.discard(stamp)
+            yield decoded
+
+
+def _packets(container: Any, stream: Any, timeline: Timeline) -> Iterator[Any]:
+    """The stream's packets, and then None, which drains the decoder."""
+    skips_silently = "matroska" in container.format.name
+    failures, expected = 0, None
+    while failures < _MOST_FAILED_READS:
+        try:
+            for packet in container.demux():
+                if not packet.size:
+                    continue
+                failures = 0
+                if packet.stream is stream:
+                    if skips_silently and expected is not None and (packet.pos or 0) > expected:
+                        timeline.note_skipped_bytes()
+                    expected = packet.pos
+                    yield packet
+                if expected is not None:
+                    expected += packet.size + _BLOCK_OVERHEAD
+            break
+        except IndexError:  # PyAV's answer to a stream that damage has made up
+            failures += 1
+        except av.FFmpegError as error:
+            if isinstance(error, av.ExitError | OSError):  # a time limit, or the disk or network
+                raise
+            failures += 1
+            timeline.note_damage(None)
+    yield None
+
+
+def _stamp(container: Any, stream: Any, item: Any) -> Fraction | None:
+    """A packet's or a frame's own time in seconds."""
+    if item is None or not stream.time_base:
+        return None
+    # AVI stores no presentation times, and FFmpeg's guesses for it come out of order.
+    ticks = item.dts if container.format.name == "avi" else item.pts
+    return None if ticks is None else ticks * _fraction(stream.time_base)
+
+
+def _fraction(rational: Any) -> Fraction:
+    return Fraction(rational.numerator, rational.denominator)
+
+
+def _display_matrix(decoded: Any) -> tuple[int, ...]:
+    """(a, b, c, d), by which the stored point (x, y) is shown at (ax + cy, bx + dy)."""
+    side_data = decoded.side_data.get("DISPLAYMATRIX")
+    if side_data is None:
+        return 1, 0, 0, 1
+    return tuple(np.frombuffer(bytes(side_data), np.int32)[[0, 1, 3, 4]].tolist())
+
+
+def _upright(pixels: np.ndarray, matrix: tuple[int, ...]) -> np.ndarray:
+    a, b, c, d = matrix
+    across, down = a, d
+    if abs(b) > abs(a):
+        pixels, across, down = pixels.swapaxes(0, 1), c, b
+    return np.ascontiguousarray(pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1])
+
+
+def _display(stream: Any, matrix: tuple[int, ...]) -> Display:
+    aspect = _fraction(stream.sample_aspect_ratio or 1)
+    tags = (stream.codec_context.color_primaries, stream.codec_context.color_trc)
+    primaries, transfer = (BT709 if tag in _UNSPECIFIED else int(tag) for tag in tags)
+    return Display(1 / aspect if abs(matrix[1]) > abs(matrix[0]) else aspect, primaries, transfer)
+
+
+def _frames_short(container: Any, stream: Any, last: Any, timeline: Timeline) -> int:
+    """How many frames the header promises after the `last`. A few are rounding."""
+    declared = _declared_seconds(container, stream)
+    if declared > MAX_FRAMES * timeline.step:  # a recorder that cannot seek leaves a huge number there
+        return 0
+    shown = max((last.duration or 0) * stream.time_base, timeline.step)
+    reached = timeline.time
+    if container.format.name != "avi":
+        reached = max(reached, _stamp(container, stream, last) or 0)
+    short = float((declared - float(reached + shown)) / timeline.step)
+    return round(short) if short > 3 else 0
 
 
 def _declared_seconds(container: Any, stream: Any) -> float:
     """The length that the header promises. MPEG streams promise none."""
     if container.format.name == "avi":
         return float(stream.frames * stream.time_base)
-    if "mp4" in container.format.name:
+    if "mp4" in container.format.name or container.format.name == "mxf":
         return float((stream.duration or 0) * stream.time_base)
+    if "matroska" not in container.format.name:
+        return 0.0
     if tagged := stream.metadata.get("DURATION"):
         return sum(float(part) * unit for part, unit in zip(tagged.split(":"), (3600, 60, 1), strict=True))
-    only_video = "matroska" in container.format.name and len(container.streams) == 1
-    return (container.duration or 0) / av.time_base if only_video else 0.0
-
-
-class VideoWriter:
-    """H.264 in MP4, with each frame at its own time. Odd sizes are padded by a pixel, as players require."""
-
-    def __init__(self, path: Path) -> None:
-        self._container = av.open(str(path.absolute()), "w", format="mp4")
-        self._stream: Any = None
-        self._held: Any = None
-        self._step = 3600
-
-    def write(self, frame: Frame) -> None:
-        height, width = frame.pixels.shape[:2]
-        pixels = np.pad(frame.pixels, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-        if self._stream is None:
-            options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "21"}
-            self._stream = self._container.add_stream("libx264", options=options, time_base=_TIME_BASE)
-            self._stream.height, self._stream.width = pixels.shape[:2]
-            self._stream.codec_context.time_base = _TIME_BASE
-        picture = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        picture.pts, picture.time_base = round((frame.time or 0) / _TIME_BASE), _TIME_BASE
-        self._mux(self._stream.encode(picture))
-
-    def _mux(self, packets: list[Any]) -> None:
-        """A packet lasts until the next one, so each is held back by one."""
-        for packet in packets:
-            if self._held is not None:
-                self._step = self._held.duration = packet.pts - self._held.pts
-                self._container.mux(self._held)
-            self._held = packet
-
-    def close(self) -> None:
-        if self._stream is not None:
-            self._mux(self._stream.encode())
-            self._held.duration = self._step
-            self._container.mux(self._held)
-        self._container.close()
+    return (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0.0
