@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,23 +14,32 @@ THREADS = min(os.cpu_count() or 1, 8)
 
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int = THREADS, ahead: int = 0
-) -> Iterator[Result]:
-    """`map` on threads, in order, and never more than `threads` or `ahead` items ahead, so that memory stays flat."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[Result]] = deque()
+) -> Generator[Result, None, None]:
+    """`map` on threads, in order, and never more than `threads` or `ahead` items ahead, so that memory stays flat.
+
+    If the caller stops early, the items that have not been started are dropped.
+    """
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > max(threads, ahead):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def read_ahead(items: Iterable[Item], depth: int = 3) -> Generator[Item, None, None]:
     """Produce up to `depth` items in advance, on one other thread."""
     iterator, end = iter(items), object()
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1)
+    try:
         pending = deque(pool.submit(next, iterator, end) for _ in range(depth))
         while (item := pending.popleft().result()) is not end:
             pending.append(pool.submit(next, iterator, end))
             yield item  # type: ignore[misc]
+    finally:
+        pool.shutdown(cancel_futures=True)

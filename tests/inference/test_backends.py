@@ -13,7 +13,7 @@ from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.errors import UsageError
 from polyp_monai.evaluation.overlap import dice
 from polyp_monai.inference.backends.agreement import BackendError, require_agreement
-from polyp_monai.inference.backends.openvino import cache_folder
+from polyp_monai.inference.backends.cache import CacheEntry, cache_folder
 from polyp_monai.inference.devices import half_precision
 from polyp_monai.inference.upload import upload
 from polyp_monai.media.view import prepare
@@ -57,8 +57,11 @@ def test_the_cache_is_never_stale_and_survives_damage(bundle, tmp_path, monkeypa
     root = shutil.copytree(bundle, tmp_path / "bundle")
     first = Segmenter.load(root, backend="openvino")(FRAMES[0])
     (stored,) = cache_folder().glob("*/model.bin")
-    stored.write_bytes(stored.read_bytes()[:1000])
+    whole = stored.read_bytes()
+    half = len(whole) // 2
+    stored.write_bytes(whole[:half] + bytes(len(whole) - half))
     assert np.array_equal(Segmenter.load(root, backend="openvino")(FRAMES[0]).probability, first.probability)
+    assert stored.read_bytes() == whole
 
     weights = torch.load(root / "models/model.pt")
     weights["decoder.final_head.1.bias"] -= 100
@@ -68,6 +71,54 @@ def test_the_cache_is_never_stale_and_survives_damage(bundle, tmp_path, monkeypa
 
     monkeypatch.setenv("POLYP_CACHE", str(root / "LICENSE"))  # not a folder
     assert Segmenter.load(bundle, backend="openvino")(FRAMES[0]).polyps
+
+
+@pytest.mark.parametrize("name", ["model.xml", "model.bin", "facts.json"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:4] + b"0" + data[5:], lambda data: b""])
+def test_a_damaged_cache_entry_is_not_trusted(name, damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("POLYP_CACHE", str(tmp_path))
+    entry = CacheEntry("abc-1")
+    entry.write(lambda path: [path.with_suffix(end).write_text("contents") for end in (".xml", ".bin")])
+    entry.note({"fast": True})
+    assert entry.read() == {"fast": True}
+    file = entry.model.with_name(name)
+    file.write_bytes(damage(file.read_bytes()))
+    assert entry.read() is None
+
+
+@NEEDS_BF16
+def test_auto_takes_bfloat16_only_if_the_masks_agree_and_keeps_the_fingerprint(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("POLYP_CACHE", str(tmp_path))
+    exact, fast = Segmenter.load(bundle, backend="openvino"), Segmenter.load(bundle, device="cpu")
+    assert (fast.backend, fast.fingerprint) == ("openvino-bf16", exact.fingerprint)
+    with monkeypatch.context() as capped:
+        capped.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+        assert Segmenter.load(bundle, device="cpu").backend == "openvino"
+
+    monkeypatch.setattr("polyp_monai.inference.backends.openvino._BF16_DICE", 1.1)
+    assert Segmenter.load(bundle, device="cpu").backend == "openvino-bf16"  # the verdict is cached
+    (folder,) = cache_folder().iterdir()
+    CacheEntry(folder.name).note({})
+    assert Segmenter.load(bundle, device="cpu").backend == "openvino"
+
+
+def test_new_processes_never_hang_on_their_first_frames(bundle):
+    Segmenter.load(bundle, backend="openvino")
+    script = f"""
+import sys, threading, torch
+from polyp_monai import Segmenter
+sys.setswitchinterval(1e-6)
+torch.set_num_threads(2)
+segmenter = Segmenter.load({str(bundle)!r}, backend="openvino", throughput=True)
+together, image = threading.Barrier(2), torch.rand(1, 3, *[segmenter.model.spec.image_size] * 2)
+def first_call():
+    together.wait()
+    sys.stdout.write(f"{{segmenter._infer(image).ndim}} ")
+for _ in range(2):
+    threading.Thread(target=first_call).start()
+"""
+    for _ in range(4):
+        assert python("-c", script).split() == ["4", "4"]
 
 
 def test_a_warm_cache_needs_neither_monai_nor_timm(bundle):

@@ -32,7 +32,11 @@ def open_backend(name: str, model: StoredModel, device: torch.device, streams: i
         if name.startswith("openvino") and device.type == "cpu":
             from polyp_monai.inference.backends.openvino import OpenVinoBackend
 
-            return name, OpenVinoBackend(model, "bf16" if name == "openvino-bf16" else "f32", streams)
+            precision = "bf16" if name == "openvino-bf16" else "f32"
+            if automatic and half_precision(device):
+                precision = "auto"
+            backend = OpenVinoBackend(model, precision, streams)
+            return "openvino-bf16" if backend.precision == "bf16" else "openvino", backend
         if name == "cuda-graph":
             from polyp_monai.inference.backends.cuda import CudaGraphBackend
 

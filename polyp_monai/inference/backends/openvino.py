@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import shutil
 import sys
-import tempfile
 import threading
 import warnings
-from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
@@ -17,10 +14,12 @@ from torch import Tensor
 
 from polyp_monai import __version__
 from polyp_monai.inference.backends.agreement import BackendError, example_batch, require_agreement
+from polyp_monai.inference.backends.cache import CacheEntry
 from polyp_monai.inference.models import StoredModel
 
-_KEPT = 8
-_TOLERANCES = {"f32": 1e-3, "bf16": 0.02}
+_BF16_PHANTOMS = 4
+_BF16_TOLERANCE = 0.02
+_BF16_DICE = 0.995
 _FIRST_CALL = threading.Lock()
 """OpenVINO sets up its Python bindings during the first inference. A second thread that joins in deadlocks it."""
 
@@ -43,63 +42,93 @@ def _import_quietly() -> Any:
     return openvino
 
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "polyp-monai"
-    return Path(os.environ.get("POLYP_CACHE") or default) / "openvino"
+def _has_bfloat16(core: Any) -> bool:
+    """OpenVINO lists the capability even when its kernels have been capped at an older instruction set."""
+    cap = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
+    capped = cap.startswith(("SSE", "AVX2")) or cap in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI")
+    return not capped and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 class OpenVinoBackend:
-    """Converts a model once. The result is cached under the hash of its weights and network, and the versions.
+    """Converts a model once, and keeps the result in a `CacheEntry`.
 
     Args:
-        precision: `f32`, whose masks are PyTorch's, or `bf16`.
+        precision: `f32`, whose masks are PyTorch's; `bf16`; or `auto`, which is `bf16` if its masks agree.
         streams: how many calls run at once, each on its share of the cores.
+
+    Attributes:
+        precision: the one in use.
     """
 
     def __init__(self, model: StoredModel, precision: str, streams: int) -> None:
         self._openvino = _import_quietly()
-        self._precision, self._streams = precision, streams
-        self._called = False
-        versions = f"{__version__}-{self._openvino.__version__.split('-')[0]}"
-        cached = cache_folder() / f"{model.digest[:32]}-{precision}-{versions}"
-        try:
-            self._compile(str(cached / "model.xml"))
-            with contextlib.suppress(OSError):
-                cached.touch()
-        except RuntimeError:  # not converted yet, or damaged
-            self._convert(model, cached)
+        self._core = self._openvino.Core()
+        self._size = model.spec.image_size
+        entry = CacheEntry(f"{model.digest[:32]}-{__version__}-{self._openvino.__version__.split('-')[0]}")
+        facts = entry.read()
+        if facts is None:
+            converted, facts = self._convert(model), {}
+            entry.write(lambda path: self._openvino.save_model(converted, path, compress_to_fp16=False))
+        else:
+            converted = str(entry.model)
+        if precision == "auto" and not _has_bfloat16(self._core):
+            precision = "f32"
+        if precision != "f32" and "bf16" not in facts:
+            facts["bf16"] = self._compare_precisions(converted, model.spec.threshold)
+            entry.note(facts)
+        if precision == "auto":
+            precision = "bf16" if facts["bf16"]["masks agree"] else "f32"
+        if precision == "bf16" and not facts["bf16"]["logits agree"]:
+            raise BackendError("In bfloat16 this model differs too much from PyTorch. Use the openvino back end.")
+        self.precision = precision
+        self._compiled = self._compile(converted, precision, streams)
 
-    def _compile(self, converted: Any) -> None:
+    def __call__(self, images: Tensor) -> Tensor:
+        return self._compiled(images)
+
+    def _compile(self, converted: Any, precision: str, streams: int = 1) -> "_Compiled":
         options = {
-            "INFERENCE_PRECISION_HINT": self._precision,
-            "NUM_STREAMS": str(self._streams),
+            "INFERENCE_PRECISION_HINT": precision,
+            "NUM_STREAMS": str(streams),
             "INFERENCE_NUM_THREADS": torch.get_num_threads(),
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = self._openvino.Core().compile_model(converted, "CPU", options)
-        self._idle: SimpleQueue[Any] = SimpleQueue()
-        for _ in range(self._streams):
-            self._idle.put(compiled.create_infer_request())
+        return _Compiled(self._core.compile_model(converted, "CPU", options), streams)
 
-    def _convert(self, model: StoredModel, cached: Path) -> None:
-        network, images = model.load().eval(), example_batch(model.spec.image_size, 2)
+    def _convert(self, model: StoredModel) -> Any:
+        network, images = model.load().eval(), example_batch(self._size, 2)
         try:
             with warnings.catch_warnings(action="ignore"), torch.no_grad():
                 traced = torch.jit.trace(network, images[:1], check_trace=False)
                 converted = self._openvino.convert_model(traced, example_input=images[:1], input=list(images[:1].shape))
-            self._compile(converted)
+            compiled = self._compile(converted, "f32")
         except Exception as error:  # the converter's errors have no common base
             raise BackendError(f"OpenVINO cannot convert this model: {str(error)[:300]}") from error
-        require_agreement("OpenVINO", self, network, images, _TOLERANCES[self._precision])
-        # A cache that cannot be written costs only time.
-        with contextlib.suppress(OSError, RuntimeError):
-            cached.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".part-", dir=cached.parent) as partial:
-                self._openvino.save_model(converted, Path(partial) / "new" / "model.xml", compress_to_fp16=False)
-                shutil.rmtree(cached, ignore_errors=True)
-                (Path(partial) / "new").rename(cached)
-            for old in sorted(cached.parent.glob("[0-9a-f]*-*"), key=lambda entry: -entry.stat().st_mtime)[_KEPT:]:
-                shutil.rmtree(old)
+        require_agreement("OpenVINO", compiled, network, images)
+        return converted
+
+    def _compare_precisions(self, converted: Any, threshold: float) -> dict[str, bool]:
+        """Whether bfloat16 gives the logits and the masks of float32, on phantoms."""
+        images = example_batch(self._size, _BF16_PHANTOMS)
+        exact = self._compile(converted, "f32")(images)
+        try:
+            rounded = self._compile(converted, "bf16")(images)
+        except RuntimeError:
+            return {"logits agree": False, "masks agree": False}
+        close = bool((rounded - exact).abs().mean() <= _BF16_TOLERANCE * (1 + exact.abs().mean()))
+        masks = exact.sigmoid() > threshold, rounded.sigmoid() > threshold
+        differing, marked = (masks[0] ^ masks[1]).sum(), masks[0].sum() + masks[1].sum()
+        return {"logits agree": close, "masks agree": close and bool(differing <= (1 - _BF16_DICE) * marked)}
+
+
+class _Compiled:
+    """A compiled model with a request for each stream."""
+
+    def __init__(self, compiled: Any, streams: int) -> None:
+        self._called = False
+        self._idle: SimpleQueue[Any] = SimpleQueue()
+        for _ in range(streams):
+            self._idle.put(compiled.create_infer_request())
 
     def __call__(self, images: Tensor) -> Tensor:
         with contextlib.nullcontext() if self._called else _FIRST_CALL:
