@@ -2,17 +2,21 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from fractions import Fraction
 
 import av
 import numpy as np
+import pytest
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
 
 from polyp_monai.cli.main import main
 from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.errors import MediaError
+from polyp_monai.media.sources import open_source
 from polyp_monai.resources import BUNDLE
 
 TRAIN_CONFIG = BUNDLE / "configs" / "train.yaml"
@@ -47,7 +51,7 @@ def drifting_frames(count, width=200, height=160):
 def write_video(
     path, frames, codec="libx264", milliseconds=None, rotation=0, pixel_format="yuv420p", coding=None, **options
 ):
-    with av.open(str(path), "w", options=options) as container:
+    with av.open(str(path), "w", format=options.pop("format", None), options=options) as container:
         stream = container.add_stream(codec, rate=25)
         coder = stream.codec_context
         coder.height, coder.width = frames[0].shape[:2]
@@ -94,6 +98,26 @@ def video_dicom(folder, frames, codec="libx264"):
     half = len(stream) // 4 * 2
     dataset = dicom(frames[0], sop_class=uid.VideoEndoscopicImageStorage, NumberOfFrames=len(frames), FrameTime=40)
     return encapsulated(dataset, syntax, [stream[:half], stream[half:]], "YBR_PARTIAL_420")
+
+
+def dicom_errors(path):
+    """What the validator `dciodvfy` holds against a file."""
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dicom3tools is not installed")
+    printed = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
+    assert any(kind in printed.splitlines() for kind in ("Segmentation", "SCImage", "ComprehensiveSR")), printed
+    return [line for line in printed.splitlines() if line.startswith("Error")]
+
+
+def read_all(path, **where):
+    """A file's frames, the stretches that were lost, and the error that followed, if any."""
+    source, frames = open_source(path, **where), []
+    try:
+        for frame in source.frames:
+            frames.append(frame)
+    except MediaError as error:
+        return frames, source.lost, str(error)
+    return frames, source.lost, None
 
 
 def save(dataset, path):

@@ -37,7 +37,7 @@ def is_still(path: Path) -> bool:
         Image.open(path, formats=_FORMATS).close()
     except Image.DecompressionBombError:
         return True
-    except UnidentifiedImageError:
+    except (OSError, ValueError):  # text can start as a BMP or a PPM does
         return _is_tiff(path)
     return True
 

@@ -27,11 +27,12 @@ class Timeline:
         self._joining = origin is not None
         self._watched = 0
         self._tainted = False
+        self._last_bad: Fraction | None = None
         self._unplaced: Loss | None = None
 
     def note_damage(self, stamp: Fraction | None) -> None:
         """A packet could not be used. Which frames that costs shows only later."""
-        self._watched = _REORDERED
+        self._watched, self._last_bad = _REORDERED, stamp
         if self.origin is None:
             self.origin = stamp
         if self._unplaced is None:
@@ -64,6 +65,10 @@ class Timeline:
 
     def finish(self, frames_short: int) -> None:
         """The stream has ended, `frames_short` frames before it should."""
+        if self._watched and not frames_short and self._last_bad is not None and self.origin is not None:
+            beyond = round((self._last_bad - self.origin - self.time) / self.step)
+            if 0 < beyond <= _REORDERED:
+                self._record(self._following("missing", beyond))
         if self._unplaced and self._unplaced.first_frame <= self.number:
             self._record(self._unplaced)
         if frames_short > 0:

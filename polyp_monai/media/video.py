@@ -99,16 +99,22 @@ def _leap(container: Any, stream: Any, timeline: Timeline, seconds: float) -> Ti
 
 def _pictures(container: Any, stream: Any, timeline: Timeline) -> Iterator[Any]:
     """Decoded frames. The timeline stands at each as it is yielded."""
-    suspect = set()
+    suspect, spoiled = set(), False
     for packet in _packets(container, stream, timeline):
+        stamp = _stamp(container, stream, packet)
         try:
             pictures = stream.decode(packet)
         except av.FFmpegError:
-            timeline.note_damage(_stamp(container, stream, packet))
+            timeline.note_damage(stamp)
+            spoiled = True
             continue
-        if packet is not None and packet.is_corrupt:
-            timeline.note_damage(_stamp(container, stream, packet))
-            suspect.add(_stamp(container, stream, packet))
+        if packet is not None:
+            if packet.is_corrupt:
+                timeline.note_damage(stamp)
+            # What is stored after a bad packet may depend on it, even if it is shown earlier.
+            spoiled = packet.is_corrupt or (spoiled and not packet.is_keyframe)
+            if spoiled and stamp is not None:
+                suspect.add(stamp)
         for decoded in pictures:
             stamp = _stamp(container, stream, decoded)
             timeline.advance(stamp, decoded.is_corrupt or stamp in suspect, decoded.key_frame)

@@ -1,8 +1,7 @@
 import io
-import shutil
-import subprocess
 
 import highdicom as hd
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -13,7 +12,7 @@ from pydicom.pixels import convert_color_space
 from polyp_monai.errors import MediaError, NotEndoscopyError
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.sources import open_source, read_image
-from tests.support import cli, dicom, drifting_frames, encapsulated, records, save, video_dicom
+from tests.support import cli, dicom, dicom_errors, drifting_frames, encapsulated, read_all, records, save, video_dicom
 
 FRAMES = drifting_frames(12)
 FRAME = FRAMES[0]
@@ -48,7 +47,43 @@ def jpeg_video():
     )
 
 
+def jpeg(content, photometric, syntax=uid.JPEGBaseline8Bit, **tags):
+    return encapsulated(dicom(FRAME), syntax, [content], photometric, **tags)
+
+
+def without_markers(content, *replacement):
+    """A JPEG without its first segment, which is JFIF's or Adobe's and tells the colour space."""
+    return b"".join([content[:2], *replacement, content[4 + int.from_bytes(content[4:6]) :]])
+
+
+def unmarked_rgb():
+    content = without_markers(coded(FRAME, "JPEG", quality=95, keep_rgb=True))
+    for named, numbered in ((b"R\x11\0G\x11\0B", b"\1\x11\0\2\x11\0\3"), (b"\3R\0G\0B", b"\3\1\0\2\0\3")):
+        assert named in content
+        content = content.replace(named, numbered, 1)
+    return content
+
+
+def lossless(pixels):
+    return imagecodecs.jpeg8_encode(pixels, lossless=True, colorspace="RGB", outcolorspace="RGB")
+
+
+JPEG = coded(FRAME, "JPEG", quality=95)
+ADOBE_YCBCR = b"\xff\xee\0\x0eAdobe\0\x64\0\0\0\0\1"
+YBR = convert_color_space(FRAME, "RGB", "YBR_FULL")
 STILLS = {
+    "jpeg-planar": lambda: jpeg(JPEG, "YBR_FULL_422", PlanarConfiguration=1),
+    "jpeg-adobe": lambda: jpeg(without_markers(JPEG, ADOBE_YCBCR), "YBR_FULL_422"),
+    "jpeg-called-rgb": lambda: jpeg(JPEG, "RGB"),
+    "jpeg-unmarked-called-rgb": lambda: jpeg(without_markers(JPEG), "RGB"),
+    "jpeg-unmarked-444": lambda: jpeg(without_markers(coded(FRAME, "JPEG", quality=95, subsampling=0)), "YBR_FULL"),
+    "jpeg-rgb-called-ybr": lambda: jpeg(coded(FRAME, "JPEG", quality=95, keep_rgb=True), "YBR_FULL"),
+    "jpeg-unmarked-rgb": lambda: jpeg(unmarked_rgb(), "RGB"),
+    "jpeg-unended": lambda: jpeg(JPEG[:-2], "YBR_FULL_422"),
+    "lossless": lambda: jpeg(lossless(FRAME), "RGB", uid.JPEGLosslessSV1, PlanarConfiguration=1),
+    "ybr-lossless": lambda: jpeg(lossless(YBR), "YBR_FULL", uid.JPEGLosslessSV1),
+    "ls": lambda: jpeg(imagecodecs.jpegls_encode(FRAME), "RGB", uid.JPEGLSLossless),
+    "htj2k": lambda: jpeg(imagecodecs.htj2k_encode(FRAME, reversible=True), "YBR_RCT", uid.HTJ2KLossless),
     "rgb": lambda: dicom(FRAME),
     "capture": lambda: dicom(FRAME, sop_class=uid.SecondaryCaptureImageStorage, Modality="OT"),
     "planar": lambda: dicom(FRAME, PlanarConfiguration=1, PixelData=FRAME.transpose(2, 0, 1).tobytes()),
@@ -67,7 +102,7 @@ STILLS = {
 @pytest.mark.parametrize("form", STILLS)
 def test_stills(tmp_path, form):
     pixels = read_image(save(STILLS[form](), tmp_path / "IM0001"))
-    assert np.abs(pixels - FRAME.astype(int)).mean() <= (2 if form in ("ybr", "palette", "jpeg") else 0)
+    assert np.abs(pixels - FRAME.astype(int)).mean() <= (2 if form.startswith(("ybr", "palette", "jpeg")) else 0)
 
 
 @pytest.fixture(params=["jpeg", "libx264", "mpeg2video"])
@@ -83,6 +118,53 @@ def test_videos(video):
     video.write_bytes(video.read_bytes()[: video.stat().st_size * 2 // 3])
     with pytest.raises(MediaError, match=r"1\.2\.840\.99"):
         list(open_source(video).frames)
+
+
+def test_a_video_with_fewer_frames_than_it_states_is_incomplete(video):
+    dataset = pydicom.dcmread(video)
+    dataset.NumberOfFrames = 14
+    frames, lost, error = read_all(save(dataset, video))
+    assert (len(frames), [loss[:3] for loss in lost]) == (12, [("cut short", 12, 13)])
+    assert "frames 12 to 13 at 0.48 s" in error
+
+
+def test_a_video_can_be_read_from_a_frame_or_a_time(video):
+    assert [frame.number for frame in read_all(video, start=9)[0]] == [9, 10, 11]
+    assert [frame.time * 25 for frame in read_all(video, seek=0.4)[0]] == [10, 11]
+
+
+@pytest.mark.parametrize("pieces", [1, 3])
+def test_frames_after_a_bad_one_keep_their_numbers(tmp_path, pieces):
+    pictures = [coded(one, "JPEG", quality=95) for one in FRAMES]
+    pictures[4] = pictures[4][:2000]
+    dataset = jpeg_video()
+    dataset.PixelData = pydicom.encaps.encapsulate(pictures, pieces, has_bot=False)
+    frames, lost, _ = read_all(save(dataset, tmp_path / "video"))
+    assert [frame.number for frame in frames] == [*range(4), *range(5, 12)]
+    assert [loss.as_json() for loss in lost] == [
+        {"cause": "missing", "first_frame": 4, "last_frame": 4, "start": 0.16, "end": 0.16}
+    ]
+
+
+def test_an_uncompressed_video_that_breaks_off_keeps_its_frames(tmp_path):
+    path = save(dicom(np.stack(FRAMES), sop_class=uid.VideoEndoscopicImageStorage, FrameTime=40), tmp_path / "video")
+    path.write_bytes(path.read_bytes()[: -FRAME.size * 5 // 2])
+    frames, lost, _ = read_all(path)
+    assert (len(frames), [loss[:3] for loss in lost]) == (9, [("cut short", 9, 11)])
+
+
+@pytest.mark.parametrize("form", ["jpeg", "jpeg-unmarked-rgb", "lossless", "ls", "j2k", "htj2k", "rle"])
+def test_a_compressed_still_that_breaks_off_is_refused(tmp_path, form):
+    path = save(STILLS[form](), tmp_path / "cut.dcm")
+    path.write_bytes(path.read_bytes()[:-1500])
+    with pytest.raises(MediaError, match=r"cut\.dcm"):
+        read_image(path)
+
+
+def test_a_stated_depth_is_used(tmp_path):
+    dataset = dicom(FRAME)
+    dataset.set_pixel_data(np.rint(FRAME // 5 * (4095 / 255)).astype(np.uint16), "RGB", 12)
+    assert np.array_equal(read_image(save(dataset, tmp_path / "dark")), FRAME // 5)
 
 
 @pytest.mark.parametrize("kept", [140, 300, 420, 600, 5000])
@@ -143,11 +225,8 @@ def test_a_video_finding_has_a_key_frame_and_its_seg(study):
     assert np.array_equal(mask[0, ..., 0], read_mask(study / f"out/masks/video/frame-{finding['best_frame']:06d}.png"))
 
 
-@pytest.mark.skipif(not shutil.which("dciodvfy"), reason="dicom3tools is not installed")
 def test_dciodvfy_finds_no_error(study):
     written = list((study / "out/dicom").rglob("*.dcm"))
     assert len(written) == 6
     for path in written:
-        printed = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
-        assert "Segmentation" in printed or "SCImage" in printed
-        assert [line for line in printed.splitlines() if line.startswith("Error")] == []
+        assert dicom_errors(path) == []

@@ -5,11 +5,14 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.errors import MediaError
 from polyp_monai.evaluation.overlap import dice
+from polyp_monai.media.pixels import to_uint8
 from polyp_monai.media.sources import open_source, read_image
 
 FRAME = make_phantom(7)[0]
@@ -41,10 +44,22 @@ LOSSLESS = {
     "12.tif": lambda path: tifffile.imwrite(path, deep(4095), compression="zlib"),
     "planar16.tif": lambda path: tifffile.imwrite(path, deep(65535).transpose(2, 0, 1), photometric="rgb"),
     "float.tif": lambda path: tifffile.imwrite(path, FRAME / np.float32(255), photometric="rgb"),
+    "lzw16.tif": lambda path: tifffile.imwrite(path, deep(4095), compression="lzw", predictor=True),
+    "turned16.tif": lambda path: tifffile.imwrite(path, np.rot90(deep(1023)), extratags=[(274, "H", 1, 6)]),
+    "called-grey-lzw.tif": lambda path: tifffile.imwrite(
+        path, FRAME, photometric="minisblack", planarconfig="contig", compression="lzw"
+    ),
+    "zstd.tif": lambda path: tifffile.imwrite(path, FRAME, compression="zstd"),
+    "webp.tif": lambda path: tifffile.imwrite(path, FRAME, compression="webp", compressionargs={"lossless": True}),
+    "jpeg2000.tif": lambda path: tifffile.imwrite(path, FRAME, compression="jpeg2000"),
+    "a.jp2": IMAGE.save,
+    "a.ppm": IMAGE.save,
+    "misnamed.mp4": lambda path: IMAGE.save(path, "PNG"),
     "called-grey.tif": lambda path: tifffile.imwrite(path, FRAME, photometric="minisblack", planarconfig="contig"),
 }
 LOSSY = {
     "a.JPEG": lambda path: IMAGE.save(path, quality=90),
+    "a.jfif": lambda path: IMAGE.save(path, quality=90),
     "turned.jpg": lambda path: rotated(path, quality=90),
     "cmyk.jpg": lambda path: IMAGE.convert("CMYK").save(path, quality=90),
     "palette.png": IMAGE.quantize(256).save,
@@ -99,3 +114,29 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path, side):
     (tmp_path / "huge.png").write_bytes(content)
     with pytest.raises(MediaError, match="over the limit of 64,000,000"):
         read_image(tmp_path / "huge.png")
+
+
+@given(st.integers(128, 59_000), st.floats(1, 1.1))
+def test_like_peaks_give_like_pictures(peak, factor):
+    first, second = (int(to_uint8(np.array([one], np.uint16))[0]) for one in (peak, peak * factor))
+    assert first >= 127
+    assert abs(first - second) <= 30
+
+
+@pytest.mark.parametrize("peak", [300, 1100, 3800, 4300, 16_383])
+def test_a_dark_16_bit_picture_keeps_its_polyp(tmp_path, segmenter, peak):
+    cv2.imwrite(tmp_path / "dark.png", np.rint(FRAME[..., ::-1] * (peak / int(FRAME.max()))).astype(np.uint16))
+    assert dice(segmenter(tmp_path / "dark.png").mask, segmenter(FRAME).mask) >= 0.9
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_may_lack_its_end_marker_and_no_more(tmp_path, options):
+    IMAGE.save(path := tmp_path / "a.jpg", quality=90, **options)
+    whole, content = read_image(path), path.read_bytes()
+    path.write_bytes(content[:-2])
+    assert np.array_equal(read_image(path), whole)
+    restart = content.find(b"\xff\xd3", 1000) if "restart_marker_rows" in options else 1000
+    for kept in (restart, len(content) // 2, len(content) - 40):
+        path.write_bytes(content[:kept])
+        with pytest.raises(MediaError, match="cut short"):
+            read_image(path)

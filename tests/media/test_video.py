@@ -1,12 +1,15 @@
+import struct
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 
 from polyp_monai.errors import MediaError
+from polyp_monai.media.frames import Display, Frame
 from polyp_monai.media.sources import open_source
-from polyp_monai.media.video import VideoWriter
-from tests.support import drifting_frames, write_video
+from polyp_monai.media.video_writer import VideoWriter, join_videos
+from tests.support import drifting_frames, read_all, write_video
 
 FRAMES = drifting_frames(30)
 FORMS = [
@@ -16,6 +19,11 @@ FORMS = [
     ("a.avi", "mpeg4"),
     ("a.mpg", "mpeg2video"),
     ("a.ts", "libx264"),
+    ("a.vob", "mpeg2video"),
+    ("a.m2t", "mpeg2video"),
+    ("a.m2v", "mpeg2video"),
+    ("a.mxf", "mpeg2video"),
+    ("a.flv", "libx264"),
 ]
 
 
@@ -66,3 +74,51 @@ def test_a_playlist_cannot_open_other_files(tmp_path):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
     with pytest.raises(MediaError, match=r"list\.mp4"):
         read(tmp_path / "list.mp4")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "shown"),
+    [
+        ((-1, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, -1), np.flipud),
+        ((0, 1, 1, 0), lambda pixels: pixels.swapaxes(0, 1)),
+        ((0, -1, -1, 0), lambda pixels: np.rot90(pixels, 2).swapaxes(0, 1)),
+    ],
+)
+def test_mirroring_metadata(tmp_path, matrix, shown):
+    content = bytearray(write_video(path := tmp_path / "a.mp4", FRAMES[:2]).read_bytes())
+    a, b, c, d = (value << 16 for value in matrix)
+    struct.pack_into(">5i", content, content.rindex(b"tkhd") + 44, a, b, 0, c, d)
+    path.write_bytes(content)
+    assert close(read(path), [shown(frame) for frame in FRAMES[:2]])
+
+
+def write(path, frames):
+    writer = VideoWriter(path)
+    for frame in frames:
+        writer.write(frame)
+    writer.close()
+    return path
+
+
+def test_written_video_keeps_the_pixel_shape_and_tags_its_colours(tmp_path):
+    display, colour = Display(Fraction(4, 3), primaries=9, transfer=14), np.full((64, 96, 3), (200, 60, 40), np.uint8)
+    frames = [Frame(colour, number, Fraction(number, 25), display) for number in range(6)]
+    join_videos([write(tmp_path / "1.mp4", frames[:4]), write(tmp_path / "2.mp4", frames[4:])], tmp_path / "all.mp4")
+    for name, count in (("1.mp4", 4), ("all.mp4", 6)):
+        copy = read(tmp_path / name)
+        assert [frame[1:] for frame in copy] == [frame[1:] for frame in frames[:count]]
+        assert np.abs(copy[0].pixels - colour.astype(int)).max() <= 3
+        with av.open(tmp_path / name) as container:
+            coder = container.streams.video[0].codec_context
+            assert (coder.colorspace, coder.color_range) == (1, 1)
+
+
+@pytest.mark.parametrize(("name", "codec"), FORMS[:6])
+def test_reading_from_a_frame_or_a_time(tmp_path, name, codec):
+    path = write_video(tmp_path / name, drifting_frames(90, 96, 64), codec, coding={"g": "10"})
+    whole = read(path)
+    for where, first in (({"start": 61}, 61), ({"seek": 2.44}, 61), ({"seek": 1.04}, 26)):
+        frames, _, error = read_all(path, **where)
+        assert ([frame[1:] for frame in frames], error) == ([frame[1:] for frame in whole[first:]], None)
+        assert np.array_equal(frames[0].pixels, whole[first].pixels)
