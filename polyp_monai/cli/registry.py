@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from polyp_monai.cli.evaluation import fraction
 from polyp_monai.cli.shared import Commands, add_command
 from polyp_monai.errors import PolypError, UsageError
 
@@ -17,8 +18,12 @@ def add_commands(commands: Commands) -> None:
     for registry in (registering, promoting):
         registry.add_argument("--name", required=True)
         registry.add_argument("--alias", required=registry is promoting)
-        gate = "move the alias only if the model is no worse than its holder on this data"
+        gate = "move the alias only if the model is shown to be no worse than its holder on this data"
         registry.add_argument("--gate", nargs="+", default=[], type=Path, metavar="DATA", help=gate)
+        loss = "the loss in Dice that the gate's interval must rule out (default 0.03)"
+        registry.add_argument("--dice-margin", type=fraction, metavar="LOSS", help=loss)
+        loss = "the same for sensitivity and for false alarms (default 0.10)"
+        registry.add_argument("--rate-margin", type=fraction, metavar="LOSS", help=loss)
 
 
 @contextmanager
@@ -34,8 +39,9 @@ def _registry_errors() -> Iterator[None]:
 def register(arguments: Namespace) -> int:
     if arguments.gate and not arguments.alias:
         raise UsageError("--gate needs the --alias whose holder is the model to beat")
+    _stated_margins(arguments)
 
-    from polyp_monai.evaluation.scoring import list_sets
+    from polyp_monai.evaluation.unseen import list_sets
     from polyp_monai.integrations.registry.register import register
 
     list_sets(arguments.gate)  # a mistyped path should not leave a version behind
@@ -46,17 +52,31 @@ def register(arguments: Namespace) -> int:
 
 
 def promote(arguments: Namespace) -> int:
-    from polyp_monai.evaluation.tables import Table, figure
+    margins = _stated_margins(arguments)
+
+    from polyp_monai.evaluation.gate import UNCLEAR, Margins
+    from polyp_monai.evaluation.tables import gate_table
     from polyp_monai.integrations.registry.promotion import promote
 
     with _registry_errors():
-        promotion = promote(arguments.name, arguments.version, arguments.alias, arguments.gate)
-    rows = [
-        [role, standing.version, figure(standing.dice), f"{standing.false_alarms:.1%}"]
-        for role, standing in zip(("candidate", "holder"), promotion.standings, strict=False)
-    ]
-    if rows:
-        print(Table("On the gate's data", ["", "version", "Dice", "false alarms"], rows))
+        promotion = promote(arguments.name, arguments.version, arguments.alias, arguments.gate, Margins(**margins))
+    if promotion.checks:
+        print(gate_table(promotion.checks, f"version {promotion.holder}", f"version {arguments.version}"))
+    for note in promotion.notes:
+        print(f"Note: {note}")
     uri = f"models:/{arguments.name}@{arguments.alias}"
-    print(f"{uri} is now version {arguments.version}" if promotion.moved else f"Refused: {uri} stays as it is")
-    return int(not promotion.moved)
+    if promotion.moved:
+        print(f"{uri} is now version {arguments.version}")
+        return 0
+    print(f"Refused: {uri} stays as it is")
+    if any(check.verdict == UNCLEAR for check in promotion.checks):
+        print("Where the data is too small to tell, images of more patients narrow the interval.")
+    return 1
+
+
+def _stated_margins(arguments: Namespace) -> dict[str, float]:
+    margins = {"dice": arguments.dice_margin, "rate": arguments.rate_margin}
+    stated = {name: margin for name, margin in margins.items() if margin is not None}
+    if stated and not arguments.gate:
+        raise UsageError("A margin needs the --gate data that it applies to")
+    return stated

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betainc, betaln, softmax, stdtrit
+from scipy.special import betainc, betaln, ndtri, softmax, stdtrit
 
 Groups = Sequence[str | None]
 Interval = list[float]
@@ -40,10 +40,16 @@ def mean_interval(values: Sequence[float], groups: Groups, limits: tuple[float, 
     if count < 2:
         return [float(limit) for limit in limits]
     mean = sums.sum() / sizes.sum()
-    without = (sums.sum() - sums) / (sizes.sum() - sizes)
-    error = np.sqrt((count - 1) * np.mean((without - mean) ** 2))
-    reach = stdtrit(count - 1, 1 - _TAIL) * error
-    return np.clip([mean - reach, mean + reach], *limits).tolist()
+    pulls = mean - (sums.sum() - sums) / (sizes.sum() - sizes)
+    spread = np.linalg.norm(pulls)
+    error = spread * np.sqrt((count - 1) / count)
+    # A few large groups among many small ones tell no more than a few groups.
+    effective = sizes.sum() ** 2 / (sizes @ sizes)
+    reach = stdtrit(max(effective * (count - 1) / count, 1), 1 - _TAIL) * error
+    # Lost polyps are rare and large, so the side that they lie on is lengthened (Johnson, 1978).
+    skewness = np.sum((pulls / spread) ** 3) if spread else 0
+    shift = skewness * (2 * ndtri(_TAIL) ** 2 + 1) / 6 * error
+    return np.clip([mean - reach + min(shift, 0), mean + reach + max(shift, 0)], *limits).tolist()
 
 
 def rate_interval(events: Sequence[bool], groups: Groups) -> Interval:
@@ -66,6 +72,27 @@ def rate_interval(events: Sequence[bool], groups: Groups) -> Interval:
         return brentq(lambda end: weights @ betainc(share * effective, (1 - share) * effective + 1, end) - _TAIL, 0, 1)
 
     return [lower_end(rate), 1 - lower_end(1 - rate)]
+
+
+def rate_difference_interval(first: Sequence[bool], second: Sequence[bool], groups: Groups) -> Interval:
+    """The interval of the second's share less the first's, on the same frames.
+
+    It joins the intervals of the events gained and of those lost (Zou and Donner, 2008), so two models that agree on
+    a few frames are not taken to agree on all.
+    """
+    change = np.subtract(second, first, dtype=int)
+    gained, lost = float(np.mean(change > 0)), float(np.mean(change < 0))
+    gained_low, gained_high = rate_interval((change > 0).tolist(), groups)
+    lost_low, lost_high = rate_interval((change < 0).tolist(), groups)
+    # No frame is both gained and lost, so the two shares err in opposite directions.
+    opposition = np.sqrt(gained * lost / ((1 - gained) * (1 - lost))) if gained and lost else 0
+
+    def join(one: float, other: float) -> float:
+        return float(np.sqrt(one**2 + other**2 + 2 * opposition * one * other))
+
+    low = gained - lost - join(gained - gained_low, lost_high - lost)
+    high = gained - lost + join(gained_high - gained, lost - lost_low)
+    return [max(low, -1.0), min(high, 1.0)]
 
 
 def _weigh_correlations(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:

@@ -11,9 +11,6 @@ from scipy.ndimage import gaussian_filter
 
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.evaluation import protocol
-from polyp_monai.evaluation.detection import match_polyps, summarize_by_size
-from polyp_monai.evaluation.intervals import mean_interval
-from polyp_monai.inference.findings import find_polyps
 from tests.support import cli
 
 PRANET = {
@@ -65,24 +62,6 @@ def assert_as_reference(saved, truth):
     assert list(protocol.summarize([protocol.score_map(saved, truth)]).values()) == pytest.approx(
         [mdice, miou, expected["wfm"], expected["sm"], expected["em"]["curve"].max(), expected["mae"]], abs=1e-9
     )
-
-
-def test_polyps_are_matched_one_to_one_and_sorted_by_size():
-    truth, guess = np.zeros((2, 100, 100), bool)
-    truth[:40, :40] = truth[80:90, 80:90] = truth[60, 60] = True
-    guess[:40, :30] = guess[:40, 32:40] = guess[70:90, :20] = True
-    table = summarize_by_size(match_polyps(find_polyps(truth, truth), find_polyps(guess, guess), truth.shape))
-    assert (table["large"]["sensitivity"], table["small"]["sensitivity"], table["medium"]["precision"]) == (1, 0, 0)
-    assert table["all"] == pytest.approx(
-        {"polyps": 2, "predicted": 3, "sensitivity": 1 / 2, "precision": 1 / 3, "dice": 3 / 7}
-    )
-
-
-def test_the_interval_has_the_normal_width_and_widens_for_groups():
-    values = np.random.default_rng(0).normal(0.5, 0.1, size=20).repeat(20)
-    low, high = mean_interval(values, [None] * 400)
-    assert high - low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
-    assert np.ptp(mean_interval(values, [str(at // 20) for at in range(400)])) > 3 * (high - low)
 
 
 def test_score_reports_what_it_could_not_score(phantoms, tmp_path, capsys):

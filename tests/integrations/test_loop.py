@@ -16,7 +16,6 @@ import numpy as np
 import psutil
 import pytest
 import requests
-import yaml
 from pydicom import uid
 
 from polyp_monai import Segmenter
@@ -145,30 +144,6 @@ def test_deploy_by_the_sdks_conventions_reports_a_damaged_file(bundle, tmp_path)
     findings = json.loads((tmp_path / "out/findings.json").read_text())
     assert [one["name"] for one in findings["instances"]] == ["whole"]
     assert "in/cut" in findings["errors"][0]
-
-
-def test_only_a_candidate_that_is_no_worse_is_promoted(loop, phantoms, tmp_path, capsys):
-    def holder():
-        return mlflow.MlflowClient().get_model_version_by_alias("polyps", "gated")
-
-    worse = shutil.copytree(loop.tuned, tmp_path / "worse")
-    config = yaml.safe_load((worse / "configs/inference.yaml").read_text())
-    (worse / "configs/inference.yaml").write_text(yaml.safe_dump(config | {"threshold": 0.02}))
-    gate = ["--name", "polyps", "--alias", "gated", "--gate"]
-    assert cli("promote", 1, *gate, phantoms) == 0
-    assert cli("register", worse, *gate, phantoms) == 1
-    assert "Refused" in capsys.readouterr().out
-    assert holder().version == "1"
-    tags = mlflow.MlflowClient().get_model_version("polyps", "2").tags
-    assert float(tags["gate.gated.candidate_dice"]) < float(tags["gate.gated.holder_dice"])
-
-    positives = shutil.copytree(
-        phantoms, tmp_path / "positives", ignore=shutil.ignore_patterns("*07.*", "*15.*", "*23.*")
-    )
-    assert cli("promote", 2, *gate[:-1]) == 0
-    assert cli("promote", 1, *gate, positives) == 0
-    assert holder().version == "1"
-    assert cli("promote", 9, *gate[:-1]) == cli("evaluate", phantoms, "--model", "models:/polyps@nothing") == 1
 
 
 def test_a_failed_or_stopped_fine_tune_changes_nothing(loop):

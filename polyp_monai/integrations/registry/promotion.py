@@ -5,53 +5,46 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import mlflow
-import numpy as np
-from numpy.random import RandomState
 
-from polyp_monai.data.checks import read_pair
-from polyp_monai.data.polyp_free import edit
-from polyp_monai.data.transforms import ShrinkPaird
 from polyp_monai.errors import PolypError
-from polyp_monai.evaluation.overlap import dice, raises_alarm
-from polyp_monai.evaluation.scoring import list_sets
+from polyp_monai.evaluation.gate import NO_WORSE, Check, Margins, judge, measure
+from polyp_monai.evaluation.outcomes import summarize
+from polyp_monai.evaluation.unseen import list_sets
 from polyp_monai.inference.segmenter import Segmenter
-from polyp_monai.media.masks import read_mask
 
-
-@dataclass(frozen=True)
-class Standing:
-    """One version's figures on the gate's data."""
-
-    version: str
-    dice: float
-    false_alarms: float
+_STORED_NAMES = {"dice": "dice", "sensitivity": "sensitivity", "false_alarm_rate": "false_alarms"}
 
 
 @dataclass
 class Promotion:
-    """What happened to the alias. `standings` lists the candidate and then the holder, if they were measured."""
+    """What happened to the alias. `checks` is empty without a gate, and without a holder to compare with."""
 
-    moved: bool = True
-    standings: list[Standing] = field(default_factory=list)
+    holder: str | None
+    checks: list[Check] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def moved(self) -> bool:
+        return all(check.verdict == NO_WORSE for check in self.checks)
 
 
-def promote(name: str, version: str, alias: str, gate: Sequence[Path] = ()) -> Promotion:
-    """Point `alias` at `version`. With `gate`, only if its Dice is no lower and its false alarms are no more."""
+def promote(
+    name: str, version: str, alias: str, gate: Sequence[Path] = (), margins: Margins | None = None
+) -> Promotion:
+    """Point `alias` at `version`. With `gate`, only if that data shows it to be no worse, within the `margins`."""
     client = mlflow.MlflowClient()
     candidate = client.get_model_version(name, version)
-    holder = client.get_registered_model(name).aliases.get(alias)
-    promotion = Promotion()
+    promotion = Promotion(_holder(client, name, alias))
     if gate:
-        promotion.standings = _measure(name, [version, *([str(holder)] if holder else [])], gate)
-        new, old = promotion.standings[0], promotion.standings[-1]
-        promotion.moved = new.dice >= old.dice and new.false_alarms <= old.false_alarms
-        if client.get_registered_model(name).aliases.get(alias) != holder:
+        figures = _compare(promotion, name, version, gate, margins or Margins())
+        if _holder(client, name, alias) != promotion.holder:
             raise PolypError(f"Someone else moved {name}@{alias} during the comparison. Run it again.")
-        figures = {"promoted": float(promotion.moved)}
-        for role, standing in zip(("candidate", "holder"), promotion.standings, strict=False):
-            figures |= {f"{role}_dice": standing.dice, f"{role}_false_alarms": standing.false_alarms}
-        for key, value in {**figures, "holder_version": holder}.items():
-            client.set_model_version_tag(name, version, f"gate.{alias}.{key}", str(value))
+        prefix = f"gate.{alias}."
+        for key in candidate.tags:
+            if key.startswith(prefix):
+                client.delete_model_version_tag(name, version, key)  # of an earlier comparison
+        for key, value in {**figures, "holder_version": promotion.holder}.items():
+            client.set_model_version_tag(name, version, prefix + key, str(value))
         if candidate.run_id:
             for key, value in figures.items():
                 client.log_metric(candidate.run_id, f"gate_{key}", value)
@@ -60,28 +53,27 @@ def promote(name: str, version: str, alias: str, gate: Sequence[Path] = ()) -> P
     return promotion
 
 
-def _measure(name: str, versions: list[str], gate: Sequence[Path]) -> list[Standing]:
-    """If the data has no polyp-free frame, false alarms are counted on frames from which the polyp is removed."""
+def _holder(client: mlflow.MlflowClient, name: str, alias: str) -> str | None:
+    version = client.get_registered_model(name).aliases.get(alias)
+    return str(version) if version else None
+
+
+def _compare(promotion: Promotion, name: str, version: str, gate: Sequence[Path], margins: Margins) -> dict[str, float]:
+    """Fill in the promotion's checks, and give the figures to store."""
     listing = list_sets(gate)
-    if listing.problems:
-        raise PolypError("\n".join(["The gate's data has problems:", *listing.problems[:10]]))
-    with_polyp = sum(bool(one.mask and read_mask(one.mask).any()) for one in listing.samples)
-    if not with_polyp:
-        raise PolypError("The gate's data holds no polyp, so Dice cannot be compared")
-    segmenters = [Segmenter.load(f"models:/{name}/{version}") for version in versions]
-    dices, alarms = [], []
-    for seed, sample in enumerate(listing.samples):
-        frame, truth = read_pair(sample.image, sample.mask)
-        if not truth.any():
-            alarms.append([raises_alarm(one(frame).mask) for one in segmenters])
-            continue
-        dices.append([dice(one(frame).mask, truth) for one in segmenters])
-        if with_polyp == len(listing.samples):
-            square = ShrinkPaird(512, field_of_view=True)({"image": frame, "label": truth})
-            if erased := edit(square["image"], square["label"], False, RandomState(seed)):
-                alarms.append([raises_alarm(one(erased[0]).mask) for one in segmenters])
-    if not alarms:
-        raise PolypError("The gate's data needs polyp-free images, so that false alarms can be compared")
-    return [
-        Standing(*row) for row in zip(versions, *(np.mean(x, axis=0).tolist() for x in (dices, alarms)), strict=True)
-    ]
+    versions = [version, promotion.holder] if promotion.holder else [version]
+    segmenters = [Segmenter.load(f"models:/{name}/{one}", throughput=True) for one in versions]
+    outcomes, promotion.notes = measure(segmenters, listing)
+    if promotion.holder:
+        promotion.checks = judge(outcomes[1], outcomes[0], margins)
+    else:
+        promotion.notes.append("The alias had no holder to compare with")
+
+    figures = {"promoted": float(promotion.moved)}
+    for role, own in zip(("candidate", "holder"), map(summarize, outcomes), strict=False):
+        figures |= {f"{role}_{stored}": own[key] for key, stored in _STORED_NAMES.items() if own[key] is not None}
+    for check in promotion.checks:
+        low, high = check.paired.interval
+        parts = {"difference": check.paired.difference, "low": low, "high": high, "margin": check.margin}
+        figures |= {f"{_STORED_NAMES[check.figure]}_{part}": value for part, value in parts.items()}
+    return figures

@@ -13,7 +13,8 @@ from typing import Any
 import mlflow
 import pandas as pd
 from mlflow.exceptions import MlflowException
-from mlflow.models import ModelSignature
+from mlflow.models import Model, ModelSignature
+from mlflow.models.model import ModelInfo
 from mlflow.types import ColSpec, Schema
 
 import polyp_monai
@@ -21,9 +22,13 @@ from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.inference.models import StoredModel
 from polyp_monai.media.stills import encode
 
-_SIGNATURE = ModelSignature(
-    Schema([ColSpec("binary", "image")]), Schema([ColSpec("binary", "mask"), ColSpec("string", "polyps")])
-)
+_OUTPUTS = [
+    ColSpec("binary", "mask"),
+    ColSpec("string", "polyps"),
+    ColSpec("boolean", "usable"),
+    ColSpec("string", "reason"),
+]
+_SIGNATURE = ModelSignature(Schema([ColSpec("binary", "image")]), Schema(list(_OUTPUTS)))
 
 
 def register(model: str | Path, name: str) -> str:
@@ -31,31 +36,57 @@ def register(model: str | Path, name: str) -> str:
 
     It is logged under the run that trained it if that run is in the same store, and else under a new one.
     """
-    stored = StoredModel.find(model)
-    stored.load()  # a damaged bundle must not reach the registry
-    metadata = json.loads((stored.root / "configs" / "metadata.json").read_bytes())
-    training = metadata.get("training", {})
-    metrics = metadata.get("eval_metrics", {})
-    client = mlflow.MlflowClient()
-    run_id = _find_run(client, training.get("mlflow_run_id")) or _new_run(client, stored, training)
-    with tempfile.TemporaryDirectory() as scratch, mlflow.start_run(run_id):
-        bundle, code = Path(scratch) / "bundle", Path(scratch) / "polyp_monai"
-        stored.copy_to(bundle)
-        # The package is on no index, so the model carries its own copy of the code.
-        unneeded = shutil.ignore_patterns("__pycache__", "bundles", "configs")
-        shutil.copytree(Path(polyp_monai.__file__).parent, code, ignore=unneeded)
-        logged = mlflow.pyfunc.log_model(
-            name="model",
-            python_model=str(Path(__file__).with_name("pyfunc.py")),
-            artifacts={"bundle": str(bundle)},
-            code_paths=[str(code)],
-            signature=_SIGNATURE,
-            input_example=pd.DataFrame({"image": [encode(make_phantom(0)[0], ".png")]}),
-            pip_requirements=_exact_requirements(),
-        )
-        mlflow.log_metrics({f"model_{key}": value for key, value in metrics.items()}, model_id=logged.model_id)
-        tags = {key: str(value) for key, value in training.items()}
-        return str(mlflow.register_model(logged.model_uri, name, tags=tags).version)
+    with tempfile.TemporaryDirectory() as scratch:
+        # Everything that is uploaded is read from this copy, which holds no path of the user's.
+        bundle = Path(scratch) / "bundle"
+        original = StoredModel.find(model)
+        original.load()  # a damaged bundle must not reach the registry
+        original.copy_to(bundle)
+        metadata = json.loads((bundle / "configs" / "metadata.json").read_bytes())
+        training = metadata.get("training", {})
+        client = mlflow.MlflowClient()
+        params = _describe(StoredModel.find(bundle))
+        run_id = _find_run(client, training.get("mlflow_run_id")) or _new_run(client, params, training)
+        with mlflow.start_run(run_id) as run:
+            # Left to itself, MLflow would add the program's path, and the run's parameters, which can hold others.
+            entry = client.create_logged_model(run.info.experiment_id, "model", run_id, params=params)
+            logged = _log(entry.model_id, bundle, Path(scratch) / "polyp_monai")
+            metrics = {f"model_{key}": value for key, value in metadata.get("eval_metrics", {}).items()}
+            mlflow.log_metrics(metrics, model_id=logged.model_id)
+            tags = {key: str(value) for key, value in training.items()}
+            return str(mlflow.register_model(logged.model_uri, name, tags=tags).version)
+
+
+def _log(model_id: str, bundle: Path, code: Path) -> ModelInfo:
+    # The package is on no index, so the model carries its own copy of the code.
+    unneeded = shutil.ignore_patterns("__pycache__", "bundles", "configs")
+    shutil.copytree(Path(polyp_monai.__file__).parent, code, ignore=unneeded)
+    return Model.log(
+        artifact_path=None,
+        name="model",
+        flavor=_PathlessPyfunc,
+        model_id=model_id,
+        python_model=str(Path(__file__).with_name("pyfunc.py")),
+        artifacts={"bundle": str(bundle)},
+        code_paths=[str(code)],
+        signature=_SIGNATURE,
+        input_example=pd.DataFrame({"image": [encode(make_phantom(0)[0], ".png")]}),
+        pip_requirements=_exact_requirements(),
+    )
+
+
+class _PathlessPyfunc:
+    """MLflow's pyfunc flavour, less its record of where on this machine the files came from."""
+
+    @staticmethod
+    def save_model(path: str, mlflow_model: Model, **arguments: Any) -> None:
+        mlflow.pyfunc.save_model(path, mlflow_model=mlflow_model, **arguments)
+        flavor = mlflow_model.flavors[mlflow.pyfunc.FLAVOR_NAME]
+        flavor["model_code_path"] = Path(flavor["model_code_path"]).name
+        for artifact in flavor["artifacts"].values():
+            artifact["uri"] = artifact["path"]
+        mlflow_model.artifact_path = "model"
+        mlflow_model.save(str(Path(path) / "MLmodel"))
 
 
 def _find_run(client: mlflow.MlflowClient, run_id: str | None) -> str | None:
@@ -67,17 +98,26 @@ def _find_run(client: mlflow.MlflowClient, run_id: str | None) -> str | None:
         return None
 
 
-def _new_run(client: mlflow.MlflowClient, stored: StoredModel, training: dict[str, Any]) -> str:
-    experiment = mlflow.set_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME", "polyp-monai"))
-    tags = {"trained_in_run": training["mlflow_run_id"]} if training.get("mlflow_run_id") else {}
-    run_id = client.create_run(experiment.experiment_id, tags=tags).info.run_id
+def _describe(stored: StoredModel) -> dict[str, str]:
     spec = stored.spec
-    for key, value in {"architecture": spec.architecture, "image_size": spec.image_size, **spec.network_args}.items():
+    settings = {"architecture": spec.architecture, "image_size": spec.image_size, **spec.network_args}
+    return {key: str(value) for key, value in settings.items()}
+
+
+def _new_run(client: mlflow.MlflowClient, params: dict[str, str], training: dict[str, Any]) -> str:
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "polyp-monai")
+    experiment = client.get_experiment_by_name(name)
+    experiment_id = experiment.experiment_id if experiment else client.create_experiment(name)
+    tags = {"trained_in_run": training["mlflow_run_id"]} if training.get("mlflow_run_id") else {}
+    run_id = client.create_run(experiment_id, tags=tags).info.run_id
+    for key, value in params.items():
         client.log_param(run_id, key, value)
     return run_id
 
 
 def _exact_requirements() -> list[str]:
     core = (re.split(r"[^\w.-]", line)[0] for line in requires("polyp-monai") or () if "extra ==" not in line)
-    names = {*core, "pandas", "torchvision"} - (set() if find_spec("openvino") else {"openvino"})
+    # OpenVINO is not on every machine, and MONAI's transformers need einops.
+    optional = {"openvino", "einops"}
+    names = {*core, "pandas", "torchvision"} - optional | {name for name in optional if find_spec(name)}
     return [f"{name}=={version(name).partition('+')[0]}" for name in sorted(names)]
