@@ -10,15 +10,20 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from polyp_monai.inference.segmenter import Segmenter
+    from polyp_monai.procedure.procedure import Procedure
 
 __version__ = "0.2.0"
-__all__ = ["Segmenter", "__version__"]
+__all__ = ["Procedure", "Segmenter", "__version__"]
 
 
 def __getattr__(name: str) -> Any:
-    """Import PyTorch only for those who ask for the `Segmenter`."""
+    """Import PyTorch only for those who ask for the `Segmenter` or a `Procedure`."""
     if name == "Segmenter":
         from polyp_monai.inference.segmenter import Segmenter
 
         return Segmenter
+    if name == "Procedure":
+        from polyp_monai.procedure.procedure import Procedure
+
+        return Procedure
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -25,7 +25,7 @@ def add_model_options(parser: ArgumentParser) -> None:
         "--backend", default="auto", help="auto (the default), torch, openvino, openvino-bf16 or cuda-graph"
     )
     parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
-    parser.add_argument("--tiles", type=int, default=1, metavar="N", help="also look at N times the resolution")
+    parser.add_argument("--tiles", type=int, metavar="N", help="also look at N times the resolution")
 
 
 def add_command(commands: Commands, run: Callable[[Namespace], int], summary: str) -> ArgumentParser:

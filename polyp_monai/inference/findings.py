@@ -37,6 +37,12 @@ class Polyp:
     def area(self) -> int:
         return int(np.count_nonzero(self.region))
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The middle of the box, as x and y."""
+        left, top, right, bottom = self.box
+        return (left + right) / 2, (top + bottom) / 2
+
     @cached_property
     def outline(self) -> list[list[int]]:
         """The outer boundary as [x, y] points."""
@@ -64,6 +70,7 @@ class Result:
         polyps: the mask's regions, largest first.
         view: the part of the frame that the network saw.
         reason: why the frame cannot be judged, or None if it can. Such a frame has no polyps.
+        rejected: the regions that only the detection threshold kept out of the mask.
     """
 
     mask: np.ndarray = field(repr=False)
@@ -71,6 +78,7 @@ class Result:
     polyps: list[Polyp]
     view: View | None = None
     reason: str | None = None
+    rejected: list[Polyp] = field(default_factory=list, repr=False)
 
     @property
     def usable(self) -> bool:
@@ -92,10 +100,12 @@ class Result:
         mask = probability > threshold
         regions = find_polyps(mask, probability)
         smallest = SMALLEST_POLYP * view.crop(mask).size
-        polyps = [polyp for polyp in regions if polyp.area >= smallest and polyp.peak > detection_threshold]
+        candidates = [polyp for polyp in regions if polyp.area >= smallest]
+        polyps = [polyp for polyp in candidates if polyp.peak > detection_threshold]
+        rejected = [polyp for polyp in candidates if polyp.peak <= detection_threshold]
         if len(polyps) < len(regions):
             mask = paint(polyps, mask.shape)
-        return cls(mask, probability, polyps, view)
+        return cls(mask, probability, polyps, view, rejected=rejected)
 
     def with_polyps(self, polyps: list[Polyp]) -> "Result":
         """This result with other polyps, and the mask that they make."""

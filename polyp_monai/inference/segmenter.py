@@ -1,6 +1,7 @@
 """The Python entry point."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,10 @@ from polyp_monai.inference.upload import upload
 from polyp_monai.media.pixels import check_size, to_rgb
 from polyp_monai.media.sources import read_image
 from polyp_monai.media.stills import pil_pixels
-from polyp_monai.media.view import choose_view, prepare
+from polyp_monai.media.usability import why_unusable
+from polyp_monai.media.view import View, channels_first, choose_view, resize
 
+Picture = np.ndarray | Image.Image | str | Path
 _MAX_STREAMS = 4
 """Each stream holds several whole frames in memory."""
 
@@ -29,7 +32,8 @@ class Segmenter:
 
     Attributes:
         backend: the name of the back end in use.
-        fingerprint: a hash of the weights and of every setting that changes a mask.
+        fingerprint: a hash of the weights and of every setting that changes a mask. The back end that `auto`
+            takes is not one, since it is checked to give the same masks.
         streams: how many threads should call it at once to keep the machine busy.
 
     Example:
@@ -93,20 +97,33 @@ class Segmenter:
         """
         return cls(StoredModel.find(model), device, threshold, tiles, backend, throughput)
 
-    def __call__(self, image: np.ndarray | Image.Image | str | Path) -> Result:
-        """Segment an RGB array of shape (H, W, 3), a PIL image or a file. The result has the image's size."""
-        if isinstance(image, str | Path):
-            frame = read_image(image)
+    def __call__(self, image: Picture, field_of_view: Sequence[int] | None = None) -> Result:
+        """Segment an RGB array of shape (H, W, 3), a PIL image or a file. The result has the image's size.
+
+        Args:
+            field_of_view: left, top, right and bottom of the endoscope's picture. By default it is found.
+        """
+        frame = as_rgb(image)
+        if field_of_view is None:
+            view = choose_view(frame, self.model.spec.field_of_view)
         else:
-            frame = to_rgb(pil_pixels(image) if isinstance(image, Image.Image) else np.asarray(image))
-            check_size(frame.shape[1], frame.shape[0])
-        size, field_of_view = self.model.spec.image_size * self.tiles, self.model.spec.field_of_view
+            view = View.stated(field_of_view, frame)
+        if reason := why_unusable(frame, view):
+            return Result.unusable(view, reason)
+        size = self.model.spec.image_size * self.tiles
         if self.device.type == "cuda":
-            view = choose_view(frame, field_of_view)
             batch = upload(view.crop(frame), size, self.device)
         else:
-            prepared, view = prepare(frame, size, field_of_view)
-            batch = torch.from_numpy(prepared)[None]
+            batch = torch.from_numpy(channels_first(resize(view.crop(frame), size, size)))[None]
         with torch.inference_mode():
             logits = self._infer(batch)
         return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold, self.detection_threshold)
+
+
+def as_rgb(image: Picture) -> np.ndarray:
+    """Whatever a `Segmenter` takes, as uint8 (H, W, 3)."""
+    if isinstance(image, str | Path):
+        return read_image(image)
+    frame = to_rgb(pil_pixels(image) if isinstance(image, Image.Image) else np.asarray(image))
+    check_size(frame.shape[1], frame.shape[0])
+    return frame

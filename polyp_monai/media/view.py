@@ -1,9 +1,12 @@
 """The endoscope's field of view within a frame, and moving between it and the network's square."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
+
+from polyp_monai.errors import MediaError
 
 _SEARCH_SIDE = 400
 _FLAT_SHARE = 0.02
@@ -24,6 +27,19 @@ class View(NamedTuple):
     def whole(cls, frame: np.ndarray) -> "View":
         height, width = frame.shape[:2]
         return cls(0, 0, width, height, height, width)
+
+    @classmethod
+    def stated(cls, box: Sequence[int], frame: np.ndarray) -> "View":
+        """The view whose left, top, right and bottom begin `box`."""
+        height, width = frame.shape[:2]
+        left, top, right, bottom = map(int, box[:4])
+        if not (0 <= left < right <= width and 0 <= top < bottom <= height):
+            raise MediaError(f"the field of view {left},{top},{right},{bottom} does not fit a {width}x{height} frame")
+        return cls(left, top, right, bottom, height, width)
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        return self.left, self.top, self.right, self.bottom
 
     def crop(self, array: np.ndarray) -> np.ndarray:
         return array[self.top : self.bottom, self.left : self.right]

@@ -1,0 +1,1 @@
+"""From the frames of a video, taken one at a time, to its findings."""
