@@ -48,5 +48,5 @@ def render_page(title: str, assets: Sequence[Path], data: dict[str, Any], served
 
 
 def write_page(path: Path, kind: str, data: dict[str, Any]) -> None:
-    """`kind` is `prediction` or `evaluation`, and names the script that lays out `data`."""
-    write_text(path, render_page(f"Polyp {kind} report", [_ASSETS / f"{kind}.js"], data))
+    """`kind` is `prediction` or `evaluation`, and names the assets that lay out `data`."""
+    write_text(path, render_page(f"Polyp {kind} report", sorted(_ASSETS.glob(f"{kind}.*")), data))

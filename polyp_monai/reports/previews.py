@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import cv2
@@ -22,18 +22,18 @@ LARGE = 1280
 def preview(frame: np.ndarray, view: View | None = None, side: int = MEDIUM) -> bytes:
     """A JPEG of the endoscope's picture, blanked around it. Its comment holds the `View` that it shows."""
     view = visible_view(frame, view)
-    picture = cut_out(frame, view)
+    return encoded(cut_out(frame, view), view, side)
+
+
+def encoded(picture: np.ndarray, view: View, side: int) -> bytes:
+    """A picture that stands for `view`, as a preview."""
     height, width = picture.shape[:2]
     if (scale := side / max(height, width)) < 1:
         picture = resize(picture, max(round(width * scale), 1), max(round(height * scale), 1))
     file = io.BytesIO()
-    comment = json.dumps([int(value) for value in _geometry(view)])
+    comment = json.dumps([int(value) for value in view])
     Image.fromarray(picture).save(file, "JPEG", quality=85 if side > MEDIUM else 72, comment=comment)
     return file.getvalue()
-
-
-def _geometry(view: View) -> tuple[int, ...]:
-    return view.left, view.top, view.right, view.bottom, view.height, view.width
 
 
 def upgraded(jpeg: bytes) -> bytes:
@@ -61,6 +61,23 @@ def for_page(jpeg: bytes, width: int, height: int) -> dict[str, Any]:
         "picture": f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
         "box": [view.left, view.top, view.right - view.left, view.bottom - view.top],
     }
+
+
+def outlined(jpeg: bytes, record: Mapping[str, Any]) -> dict[str, Any]:
+    """`for_page`, with the outline of the polyps in a frame's line of results."""
+    shown = for_page(jpeg, record["width"], record["height"])
+    return shown | {"outline": svg_path((polyp["outline"] for polyp in record["polyps"]), max(shown["box"][2:]))}
+
+
+def as_svg(shown: Mapping[str, Any]) -> str:
+    """An `outlined` picture as a file that a browser opens."""
+    left, top, width, height = shown["box"]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="{left} {top} {width} {height}" style="background: #000">'
+        f'<image href="{shown["picture"]}" x="{left}" y="{top}" width="{width}" height="{height}"/>'
+        f'<path d="{shown["outline"]}" fill="none" stroke="#0fa" stroke-width="2" vector-effect="non-scaling-stroke"/>'
+        "</svg>"
+    )
 
 
 def svg_path(outlines: Iterable[Any], side: int) -> str:
