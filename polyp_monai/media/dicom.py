@@ -15,7 +15,7 @@ from polyp_monai.media.dicom_pixels import coded_pictures, open_video_stream
 from polyp_monai.media.dicom_privacy import discreet
 from polyp_monai.media.frames import Display, Frame, Loss, Source, Start, add_loss
 from polyp_monai.media.pixels import check_size
-from polyp_monai.media.video import read_video
+from polyp_monai.media.video import is_indexed, read_video
 
 MAKER = "polyp-monai"
 """The Manufacturer of every object that we write."""
@@ -61,6 +61,15 @@ def open_dicom(path: Path, start: Start) -> Source:
         if count == 1:
             return Source("still", frames, dicom=header)
         return Source("stack" if time_of(0) is None else "video", frames, dicom=header, lost=lost)
+
+
+def dicom_leaps(path: Path) -> bool:
+    with discreet(_UNREADABLE), path.open("rb") as file:
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        if header.file_meta.get("TransferSyntaxUID") not in uid.MPEGTransferSyntaxes:
+            return True
+        with open_video_stream(path, file.tell()) as stream:
+            return is_indexed(stream)
 
 
 def _check_kind(header: Dataset) -> None:

@@ -14,7 +14,7 @@ from polyp_monai.media.files import DICOM_SUFFIXES, NIFTI_SUFFIXES, SOURCE_SUFFI
 from polyp_monai.media.frames import Frame, Loss, Source, Start
 from polyp_monai.media.pixels import reading, to_rgb
 from polyp_monai.media.stills import is_still, read_pages
-from polyp_monai.media.video import is_video, read_video
+from polyp_monai.media.video import is_indexed, is_video, read_video
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)
 _JPEG_STREAMS = (".mjpg", ".mjpeg")  # they start as one JPEG does
@@ -74,6 +74,18 @@ def open_source(path: str | Path, start: int = 0, seek: float = 0) -> Source:
     with reading(path):
         source = _open(path, Start(start, seek))
     return replace(source, frames=_checked_frames(path, source, start))
+
+
+def can_leap(path: str | Path) -> bool:
+    """Whether `open_source` reaches `seek` in this video without decoding all that comes before."""
+    path = Path(path)
+    with reading(path):
+        if _has_dicom_prefix(path) or is_dicom(path):
+            from polyp_monai.media.dicom import dicom_leaps
+
+            return dicom_leaps(path)
+        with path.open("rb") as file:
+            return is_indexed(file)
 
 
 def read_image(path: str | Path) -> np.ndarray:

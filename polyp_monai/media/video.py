@@ -48,6 +48,12 @@ def is_video(path: Path) -> bool:
         return False
 
 
+def is_indexed(file: IO[bytes]) -> bool:
+    """Whether `decode` leaps to a time in this video."""
+    with _open(file) as container:
+        return container.format.name.startswith(_INDEXED)
+
+
 def read_video(
     file: IO[bytes], lost: list[Loss], start: Start, frame_time: Fraction | None = None, count: int = 0
 ) -> Generator[Frame, None, None]:

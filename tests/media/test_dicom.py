@@ -11,7 +11,7 @@ from pydicom.pixels import convert_color_space
 
 from polyp_monai.errors import MediaError, NotEndoscopyError
 from polyp_monai.media.masks import read_mask
-from polyp_monai.media.sources import open_source, read_image
+from polyp_monai.media.sources import can_leap, open_source, read_image
 from tests.support import cli, dicom, dicom_errors, drifting_frames, encapsulated, read_all, records, save, video_dicom
 
 FRAMES = drifting_frames(12)
@@ -131,6 +131,7 @@ def test_a_video_with_fewer_frames_than_it_states_is_incomplete(video):
 def test_a_video_can_be_read_from_a_frame_or_a_time(video):
     assert [frame.number for frame in read_all(video, start=9)[0]] == [9, 10, 11]
     assert [frame.time * 25 for frame in read_all(video, seek=0.4)[0]] == [10, 11]
+    assert can_leap(video) == (pydicom.dcmread(video).file_meta.TransferSyntaxUID != uid.MPEG2MPML)
 
 
 @pytest.mark.parametrize("pieces", [1, 3])

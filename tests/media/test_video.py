@@ -7,7 +7,7 @@ import pytest
 
 from polyp_monai.errors import MediaError
 from polyp_monai.media.frames import Display, Frame
-from polyp_monai.media.sources import open_source
+from polyp_monai.media.sources import can_leap, open_source
 from polyp_monai.media.video_writer import VideoWriter, join_videos
 from tests.support import drifting_frames, read_all, write_video
 
@@ -118,6 +118,7 @@ def test_written_video_keeps_the_pixel_shape_and_tags_its_colours(tmp_path):
 def test_reading_from_a_frame_or_a_time(tmp_path, name, codec):
     path = write_video(tmp_path / name, drifting_frames(90, 96, 64), codec, coding={"g": "10"})
     whole = read(path)
+    assert can_leap(path) == (name not in ("a.mpg", "a.ts"))
     for where, first in (({"start": 61}, 61), ({"seek": 2.44}, 61), ({"seek": 1.04}, 26)):
         frames, _, error = read_all(path, **where)
         assert ([frame[1:] for frame in frames], error) == ([frame[1:] for frame in whole[first:]], None)
