@@ -82,7 +82,7 @@ def evaluate(arguments: Namespace) -> int:
     _print_notes(evaluation.notes)
     write_json(arguments.json, summary)
     if arguments.output:
-        write_evaluation(arguments.output, evaluation, summary)
+        write_evaluation(arguments.output, evaluation, summary, comparison, arguments.data)
         print(f"\nOpen {arguments.output / 'report.html'}")
     print_lines("error", evaluation.problems)
     return int(bool(evaluation.problems))

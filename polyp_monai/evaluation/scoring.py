@@ -77,14 +77,6 @@ class ImageScore:
         )
 
     @property
-    def dice(self) -> float:
-        return self.outcome.dice or 0.0
-
-    @property
-    def alarm(self) -> bool:
-        return self.outcome.flagged
-
-    @property
     def polyps(self) -> int:
         return sum(region.labelled for region in self.regions)
 
