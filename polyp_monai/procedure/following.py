@@ -33,7 +33,7 @@ class Rules:
 
     evidence: float = 0.25
     evidence_beside: float = 0.5
-    apart: float = 3.0
+    apart: float = 1.5
     evidence_again: float = 0.11
     doubtful: float = 0.8
     sure: float = 0.92
