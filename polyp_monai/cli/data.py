@@ -1,6 +1,7 @@
 """The commands on labelled data."""
 
 from argparse import Namespace
+from collections import defaultdict
 from pathlib import Path
 
 from polyp_monai.cli.shared import DATA_HELP, Commands, add_command
@@ -20,6 +21,14 @@ def check(arguments: Namespace) -> int:
     for label, lines in (("note", report.notes), ("problem", report.problems)):
         for line in lines:
             print(f"{label}: {line}")
+    sets = defaultdict(list)
+    for entry in report.checked:
+        sets[entry.source, entry.sample.subset, entry.sample.split].append(entry)
+    for (_, subset, split), entries in sets.items():
+        masks = sum(entry.sample.kind == "mask" and entry.coverage > 0 for entry in entries)
+        boxes = sum(entry.sample.kind == "boxes" for entry in entries)
+        counts = f"{masks} with masks, {boxes} with boxes alone, {len(entries) - masks - boxes} without a polyp"
+        print(f"set {subset}{f' ({split})' if split else ''}: {counts}")
     polyp_free = sum(not entry.coverage for entry in report.checked)
     groups = {entry.sample.group for entry in report.checked} - {None}
     print(

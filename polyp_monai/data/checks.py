@@ -43,6 +43,11 @@ class CheckReport:
         return hashlib.sha256("".join(pairs).encode()).hexdigest()[:32]
 
 
+def image_hash(frame: np.ndarray) -> str:
+    """The same for the same decoded pixels, whatever the file."""
+    return hashlib.sha256(np.ascontiguousarray(frame).data).hexdigest()
+
+
 def read_pair(image: str | Path, mask: str | Path | None) -> tuple[np.ndarray, np.ndarray]:
     """`read_sample` for an image file and a mask file."""
     return read_sample(Sample(Path(image), Path(mask) if mask else None, ""))
@@ -69,7 +74,9 @@ def check_data(sources: Sequence[str | Path], on_decoded: OnDecoded | None = Non
             report.notes.append(f"{outcome.sample.mask}: the mask marks only a few pixels")
     if empty := [entry.sample.mask for entry in report.checked if entry.sample.mask and not entry.coverage]:
         report.notes.append(f"{len(empty)} empty mask(s) count as polyp-free, such as {', '.join(map(str, empty[:3]))}")
-    _find_duplicates(report)
+    overlapping = {(index, subset) for index, listing in enumerate(listings) for subset in listing.overlapping}
+    _find_duplicates(report, overlapping)
+    _find_shared_groups(report, overlapping)
     return report
 
 
@@ -78,22 +85,48 @@ def _inspect(source: int, sample: Sample, on_decoded: OnDecoded | None) -> Check
         frame, mask = read_sample(sample)
     except MediaError as error:
         return str(error)
-    image_hash, mask_hash = (hashlib.sha256(array.data).hexdigest() for array in (frame, np.packbits(mask)))
+    frame_hash = image_hash(frame)
+    mask_hash = hashlib.sha256(np.packbits(mask).data).hexdigest()
     if sample.kind == "boxes":
         mask_hash = f"boxes {mask_hash}"
     coverage = np.count_nonzero(mask) / mask.size
     if on_decoded:
         on_decoded(sample, frame, mask)
-    return CheckedSample(sample, source, image_hash, mask_hash, coverage)
+    return CheckedSample(sample, source, frame_hash, mask_hash, coverage)
 
 
-def _find_duplicates(report: CheckReport) -> None:
+def _find_duplicates(report: CheckReport, overlapping: set[tuple[int, str]]) -> None:
     copies = defaultdict(list)
     for entry in report.checked:
         copies[entry.image_hash].append(entry)
     for first, *others in copies.values():
         for other in others:
-            if (other.source, other.sample.subset) == (first.source, first.sample.subset):
-                report.notes.append(f"{other.sample.image}: duplicate of {first.sample.image}")
+            sets = {(entry.source, entry.sample.subset) for entry in (first, other)}
+            same_split = (other.source, other.sample.split) == (first.source, first.sample.split)
+            if same_split and (len(sets) == 1 or sets <= overlapping):
+                differently = "" if other.mask_hash == first.mask_hash else ", with another label"
+                report.notes.append(f"{other.sample.image}: duplicate of {first.sample.image}{differently}")
             else:
                 report.problems.append(f"{other.sample.image}: duplicate of {first.sample.image} in another split")
+
+
+def _find_shared_groups(report: CheckReport, overlapping: set[tuple[int, str]]) -> None:
+    """A patient on both sides of a split flatters the model. Two sources may number their patients alike, though."""
+    sides: dict[str, dict[tuple[int, str | None], Sample]] = defaultdict(dict)
+    for entry in report.checked:
+        if entry.sample.group:
+            sides[entry.sample.group].setdefault((entry.source, entry.sample.split), entry.sample)
+    published, across = [], []
+    for group, found in sides.items():
+        for source in {source for source, _ in found}:
+            named = [sample for (other, split), sample in found.items() if other == source and split]
+            if len(named) > 1 and (source, named[0].subset) in overlapping:
+                published.append(group)
+            elif len(named) > 1:
+                places = " and ".join(f"{sample.split} ({sample.image})" for sample in named)
+                report.problems.append(f"The group {group!r} is in {places}. Keep each group within one split.")
+        if len({source for source, _ in found}) > 1:
+            across.append(group)
+    for groups, where in ((published, "several of the published splits"), (across, "several of the given sources")):
+        if groups:
+            report.notes.append(f"{len(groups)} group(s) are in {where}, such as {', '.join(groups[:3])}")

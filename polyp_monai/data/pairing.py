@@ -1,132 +1,192 @@
-"""Finding images and their masks, always by name."""
+"""Finding the labelled images in whatever a command is given as its data."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from polyp_monai.data.manifests import read_manifest
-from polyp_monai.data.samples import Listing, Sample
-from polyp_monai.errors import PolypError
-from polyp_monai.media.files import MASK_SUFFIXES, suffix, walk, without_suffix
-from polyp_monai.media.sources import is_dicom
+import numpy as np
 
-IMAGE_FOLDERS = {"images", "image", "imgs", "img", "original", "originals", "frames"}
-MASK_FOLDERS = {"masks", "mask", "groundtruth", "gt", "labels", "label", "annotations"}
-POLYP_FREE_FOLDERS = {"polypfree", "nopolyp", "negatives"}
-_MASK_ENDING = re.compile(r"[-_. ](mask|gt|seg|label)$")
+from polyp_monai.data.choices import CHOICES, Choices, read_yaml
+from polyp_monai.data.collection import Collection, apply_groups, polyp_classes
+from polyp_monai.data.exports.coco import is_coco, read_coco
+from polyp_monai.data.exports.discovery import read_drawings, read_layouts
+from polyp_monai.data.exports.entries import Export
+from polyp_monai.data.exports.labelme import is_labelme, read_labelme
+from polyp_monai.data.exports.tree import Tree, read_json
+from polyp_monai.data.exports.yolo import is_config, load_config, read_config
+from polyp_monai.data.folders import Pairing, pair_by_name, pair_folder, pictures  # noqa: F401
+from polyp_monai.data.layout import declares_polyp_free, plain
+from polyp_monai.data.manifests import NoHeaderError, read_manifest
+from polyp_monai.data.samples import Label, Listing, Sample, read_sample
+from polyp_monai.data.shapes import Size
+from polyp_monai.errors import PolypError
+from polyp_monai.media.files import suffix, walk
+from polyp_monai.media.masks import read_mask
+
+MANIFEST = "manifest.csv"
 _LAYOUT = (
-    "Put files of the same name in images/ and masks/, and images without a polyp in polyp-free/, "
-    "or give a CSV manifest with the columns image and mask."
+    "Put files of the same name in images/ and masks/, and images without a polyp in polyp-free/; "
+    "or give a CSV manifest with the columns image and mask; or an export as COCO, YOLO, labelme, Pascal VOC, "
+    "CVAT's segmentation masks or nnU-Net."
 )
+_EXPORT_SUFFIXES = (".json", ".yaml", ".yml", ".data")
+
+
+class NoSamplesError(PolypError):
+    """Nothing in the data is a labelled image."""
 
 
 def find_samples(data: str | Path) -> Listing:
-    """The samples in a folder or a CSV manifest. Raises if there is none."""
-    data = Path(data)
+    """The samples in a folder, a manifest or an export. Raises if there is none."""
+    data, choices = _open(Path(data))
+    if data.is_dir():
+        listing = _read_folder(data, choices)
+    elif suffix(data) in _EXPORT_SUFFIXES:
+        tree, exports = _read_file(data, choices)
+        collection = Collection(tree)
+        for export in exports:
+            collection.add_export(export)
+        listing = collection.listing(Pairing())
+    else:
+        listing = _read_manifest(data, choices)
+    if not listing.samples:
+        raise NoSamplesError("\n".join([f"{data} holds no image with a mask. {_LAYOUT}", *listing.problems[:5]]))
+    return listing
+
+
+def _open(data: Path) -> tuple[Path, Choices]:
+    """The folder or file that holds the labels, and what the user says about it."""
     if not data.exists():
         raise PolypError(f"{data} does not exist")
-    listing = _pair_folder(data) if data.is_dir() else read_manifest(data)
-    if not listing.samples:
-        raise PolypError("\n".join([f"{data} holds no image with a mask. {_LAYOUT}", *listing.problems[:5]]))
+    if data.is_file() and data.name.lower().endswith((".zip", ".tar", ".gz", ".tgz", ".7z", ".rar")):
+        raise PolypError(f"{data} is an archive. Unpack it, and give the folder.")
+    if suffix(data) in (".xlsx", ".xls", ".ods"):
+        raise PolypError(f"{data} is a workbook. Save the manifest as 'CSV UTF-8'.")
+    if suffix(data) == ".xml":
+        raise PolypError(f"{data} is one XML file. Give the folder of a Pascal VOC export, or export as COCO.")
+    if data.is_file() and suffix(data) in (".yaml", ".yml") and not is_config(read_yaml(data)):
+        choices = Choices.read(data)
+        data = choices.data or data.parent
+    else:
+        choices = Choices.find(data if data.is_dir() else data.parent)
+        if choices.data and choices.path.parent == data:
+            data = choices.data
+    if ".." in data.parts:
+        data = data.resolve()
+    if data.name == "dataset.json" and data.with_name("labelsTr").is_dir():
+        data = data.parent
+    return data, choices
+
+
+def _read_manifest(path: Path, choices: Choices) -> Listing:
+    listing = read_manifest(path)
+    if choices.group and not any(sample.group for sample in listing.samples):
+        listing.samples = apply_groups(choices, listing.samples, listing)
     return listing
 
 
-def pictures(folder: Path) -> list[Path]:
-    """Every file below `folder` that may be an image or a mask."""
-    return [path for path in walk(folder) if suffix(path) in MASK_SUFFIXES or is_dicom(path)]
+def _read_folder(root: Path, choices: Choices) -> Listing:
+    if (root / MANIFEST).is_file():
+        try:
+            return _read_manifest(root / MANIFEST, choices)
+        except NoHeaderError:
+            pass  # a table of something else
+    files = list(walk(root))
+    # A folder within that has choices of its own is read by them.
+    chosen = {path.parent: Choices.read(path) for path in files if path.name == CHOICES} | {root: choices}
+    parts = defaultdict(list)
+    for path in files:
+        parts[next(folder for folder in path.parents if folder in chosen) if len(chosen) > 1 else root].append(path)
+    merged = Listing()
+    for folder, own in parts.items():
+        listing = _read_tree(Tree(root, own, chosen[folder]))
+        merged.samples += listing.samples
+        merged.problems += listing.problems
+        merged.notes += listing.notes
+        merged.overlapping |= listing.overlapping
+    return merged
 
 
-def pair_by_name(images: dict[Path, Path], masks: dict[Path, Path]) -> tuple[dict[Path, Path], list[str], list[Path]]:
-    """Match files whose names differ only in extension, letter case or an ending such as `_mask`.
+def _read_tree(tree: Tree) -> Listing:
+    """Masks go before drawings, which are not even opened if every image has its mask."""
+    collection = Collection(tree)
+    for export in read_layouts(tree):
+        collection.add_export(export)
+    pairing = pair_folder(tree.root, tree.pictures())
+    collection.add_pairs(pairing)
+    bare = any(not declares_polyp_free(tree.title, tree.folders_above(image)) for image in pairing.bare)
+    if bare or not pairing.pairs:
+        for export in read_drawings(tree):
+            collection.add_export(export)
+    left = set(tree.files())
+    bare_left, spare_left = ([path for path in paths if path in left] for paths in (pairing.bare, pairing.spare))
+    return collection.listing(replace(pairing, bare=bare_left, spare=spare_left))
+
+
+def _read_file(path: Path, choices: Choices, size: Size | None = None) -> tuple[Tree, list[Export]]:
+    path = path.absolute()
+    if suffix(path) != ".json":
+        config = load_config(path)
+        tree = Tree(config.top, [], choices, size)
+        return tree, [read_config(tree, config, [file for file in walk(config.top) if suffix(file) == ".txt"])]
+    tree = Tree(path.parents[1] if plain(path.parent.name) == "annotations" else path.parent, [], choices, size)
+    document = read_json(path)
+    if is_coco(document):
+        return tree, [read_coco(tree, path, document)]
+    if is_labelme(document):
+        return tree, [Export("labelme", path, [read_labelme(tree, path, document)])]
+    raise PolypError(f"{path} is neither COCO, with its lists of images, annotations and categories, nor labelme's")
+
+
+def read_labels(data: str | Path, size: Size) -> dict[str, Path | Label | None]:
+    """An export's labels by the names of its images, which need not exist: those of a video's frames, say.
 
     Args:
-        images: each file's path below its folder, to its full path.
-        masks: likewise.
+        size: the images' height and width.
 
     Returns:
-        Image to mask; a sentence for each image with no mask or several; the masks left over.
+        None for a polyp-free image. One that is not labelled is left out if the user's choices say so, else refused.
     """
-    by_name = _by_name(images)
-    candidates = defaultdict(list)
-    for name, paths in _by_name(masks).items():
-        candidates[name if name in by_name else _MASK_ENDING.sub("", name)].extend(paths)
-    pairs, problems = {}, []
-    for name, namesakes in by_name.items():
-        found = candidates.pop(name, [])
-        for image in namesakes:
-            exact = found if len(namesakes) == len(found) == 1 else [mask for mask in found if mask.name == image.name]
-            if len(exact) == 1 and len(found) <= len(namesakes):
-                pairs[image] = exact[0]
-            elif found:
-                names = ", ".join(path.name for path in (*namesakes, *found))
-                problems.append(f"{image}: cannot tell which files belong together among {names}")
-            else:
-                problems.append(f"{image}: no mask has this name")
-    return pairs, problems, [mask for paths in candidates.values() for mask in paths]
-
-
-def _by_name(files: dict[Path, Path]) -> dict[str, list[Path]]:
-    grouped = defaultdict(list)
-    for relative, path in files.items():
-        grouped[without_suffix(relative).as_posix().casefold()].append(path)
-    return grouped
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[-_ ]", "", name.lower())
-
-
-def _pair_folder(root: Path) -> Listing:
-    """Sort each file into a set and a role by the folders above it, then pair within each set."""
-    title = root.absolute().name or "data"
-    images: dict[Path, dict[Path, Path]] = defaultdict(dict)
-    masks: dict[Path, dict[Path, Path]] = defaultdict(dict)
-    loose: dict[Path, list[Path]] = defaultdict(list)
-    listing = Listing()
-    for path in pictures(root):
-        parts = path.relative_to(root).parts
-        roles = [depth for depth, name in enumerate(parts[:-1]) if _plain(name) in IMAGE_FOLDERS | MASK_FOLDERS]
-        if not roles:
-            loose[Path(*parts[:-1])].append(path)
-            continue
-        role = images if _plain(parts[roles[-1]]) in IMAGE_FOLDERS else masks
-        role[Path(*parts[: roles[-1]])][Path(*parts[roles[-1] + 1 :])] = path
-    for folder, paths in loose.items():
-        _sort_flat_folder(paths, images[folder], masks[folder])
-    for folder in sorted({*images, *masks}):
-        subset = folder.as_posix() if folder.parts else title
-        if not masks[folder] and POLYP_FREE_FOLDERS & {_plain(name) for name in (title, *folder.parts)}:
-            listing.samples += [Sample(image, None, subset) for image in images[folder].values()]
-            continue
-        pairs, problems, spare = pair_by_name(images[folder], masks[folder])
-        listing.samples += [Sample(image, mask, subset) for image, mask in pairs.items()]
-        listing.problems += [*problems, *(f"{mask}: no image has this name" for mask in spare)]
-    return listing
-
-
-def _sort_flat_folder(paths: Iterable[Path], images: dict[Path, Path], masks: dict[Path, Path]) -> None:
-    """Masks lie beside their images as `x_mask`, or as CVC-ColonDB's `pN` (its `cpN` are contours)."""
-    for path in paths:
-        name = without_suffix(path).name.lower()
-        if re.fullmatch(r"p\d+", name) and suffix(path) in (".tif", ".tiff"):
-            masks[Path(path.name[1:])] = path
-        elif _MASK_ENDING.search(name):
-            masks[Path(path.name)] = path
-        elif not re.fullmatch(r"cp\d+", name):
-            images[Path(path.name)] = path
-
-
-def find_masks(source: Path) -> dict[Path, Path]:
-    """The masks in a folder of masks, a data folder or a manifest, each under the name its prediction would have."""
-    if source.is_dir():
-        try:
-            samples = find_samples(source).samples
-        except PolypError:
-            return {path.relative_to(source): path for path in pictures(source)}
+    data, choices = _open(Path(data))
+    if data.is_dir():
+        tree = Tree(data, list(walk(data)), choices, size)
+        exports = [*read_layouts(tree), *read_drawings(tree)]
     else:
+        tree, exports = _read_file(data, choices, size)
+    labels: dict[str, Path | Label | None] = {}
+    for export in exports:
+        if export.problems:
+            raise PolypError(export.problems[0])
+        polyps = polyp_classes(tree, export, [])
+        for entry in export.entries:
+            label = export.label(entry, polyps)
+            if label or entry.seen or choices.unlabelled == "polyp-free":
+                labels.setdefault(entry.name, label)
+            elif not choices.unlabelled:
+                raise PolypError(f"{entry.origin}: has no label. {choices.how_to_settle_unlabelled}")
+    if not labels:
+        raise PolypError(f"{data} holds no export of labels")
+    return labels
+
+
+def find_masks(source: Path) -> dict[Path, Path | Sample]:
+    """The masks in a folder of masks or in labelled data, each under the name that its prediction would have.
+
+    `read_truth` decodes them. Boxes are not masks, and are left out.
+    """
+    try:
         samples = find_samples(source).samples
-    labelled = {sample.image.absolute(): sample.mask for sample in samples if isinstance(sample.mask, Path)}
+    except NoSamplesError:
+        if not source.is_dir():
+            raise
+        return {path.relative_to(source): path for path in pictures(source)}
+    labelled = {sample.image.absolute(): sample for sample in samples if sample.kind == "mask"}
     above = os.path.commonpath([image.parent for image in labelled] or [source])
-    return {image.relative_to(above): mask for image, mask in labelled.items()}
+    return {
+        image.relative_to(above): one.mask if isinstance(one.mask, Path) else one for image, one in labelled.items()
+    }
+
+
+def read_truth(found: Path | Sample) -> np.ndarray:
+    return read_mask(found) if isinstance(found, Path) else read_sample(found)[1]

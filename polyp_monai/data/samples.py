@@ -7,7 +7,8 @@ from typing import Literal, Protocol
 import numpy as np
 
 from polyp_monai.errors import MediaError
-from polyp_monai.media.masks import read_mask
+from polyp_monai.media.masks import read_mask, read_plane
+from polyp_monai.media.pixels import reading, to_rgb
 from polyp_monai.media.sources import read_image
 
 Split = Literal["train", "validation", "test"]
@@ -35,6 +36,7 @@ class Sample:
         subset: the set it belongs to, such as `Kvasir` or `export/test`; evaluation gives each a table row.
         group: the patient or video it comes from, if known; a split never separates a group.
         split: where the data's own folders, lists or column put it, if anywhere.
+        channels: the files of red, green and blue, where each has its own. `image` is then the first of them.
     """
 
     image: Path
@@ -42,6 +44,7 @@ class Sample:
     subset: str
     group: str | None = None
     split: Split | None = None
+    channels: tuple[Path, ...] = ()
 
     @property
     def boxes(self) -> tuple[Box, ...]:
@@ -58,16 +61,21 @@ class Sample:
 
 @dataclass
 class Listing:
-    """The samples found, a sentence for each file or row that could not be made into one, and what deserves a look."""
+    """The samples found, a sentence for each file or row that could not be made into one, and what deserves a look.
+
+    Attributes:
+        overlapping: the sets that are published with frames or patients in common, so that this is no fault.
+    """
 
     samples: list[Sample] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    overlapping: set[str] = field(default_factory=set)
 
 
 def read_sample(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """An RGB frame and its boolean mask: empty for a polyp-free image, and the filled boxes for boxes alone."""
-    frame = read_image(sample.image)
+    frame = _join_channels(sample.channels) if sample.channels else read_image(sample.image)
     height, width = frame.shape[:2]
     if sample.mask is None:
         return frame, np.zeros((height, width), bool)
@@ -76,3 +84,8 @@ def read_sample(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         sizes = f"the mask is {mask.shape[1]}x{mask.shape[0]} but {sample.image.name} is {width}x{height}"
         raise MediaError(f"{sample.mask}: size mismatch: {sizes}")
     return frame, mask
+
+
+def _join_channels(files: tuple[Path, ...]) -> np.ndarray:
+    with reading(files[0]):
+        return to_rgb(np.stack([read_plane(file) for file in files], axis=-1))
