@@ -119,7 +119,7 @@ def _decode_jpeg(content: bytes, header: Dataset) -> np.ndarray:
         space = "RGB" if header.SamplesPerPixel == 3 and not lossy else None
         return imagecodecs.jpeg8_decode(content, colorspace=space, outcolorspace=space)
     image: Any = Image.open(io.BytesIO(content), formats=["JPEG"])
-    _check_shape(*image.size, header)
+    _check_shape(image.width, image.height, header)
     # The decoder follows what the stream says of its colours. Only if that is nothing does the header decide.
     subsampled = len({layer[1:3] for layer in image.layer}) > 1
     stated = subsampled or "jfif" in image.info or "adobe_transform" in image.info

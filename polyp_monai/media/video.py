@@ -200,7 +200,7 @@ def _frames_short(container: Any, stream: Any, last: Any, timeline: Timeline) ->
     shown = max((last.duration or 0) * stream.time_base, timeline.step)
     reached = timeline.time
     if container.format.name != "avi":
-        reached = max(reached, _stamp(container, stream, last) or 0)
+        reached = max(reached, _stamp(container, stream, last) or reached)
     short = float((declared - float(reached + shown)) / timeline.step)
     return round(short) if short > 3 else 0
 

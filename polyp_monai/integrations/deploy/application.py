@@ -1,10 +1,9 @@
-"""A study goes in; DICOM SEG and `findings.json` come out.
+"""A study goes in; DICOM SEG, a structured report and `findings.json` come out.
 
 The SDK's own loader holds every video in memory and drops damaged files silently, and its volume operator cannot
 read endoscopy. So the first operator hands the folder to the product's own batch.
 """
 
-import json
 import os
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,7 @@ from monai.deploy.core import Application, Operator, OperatorSpec
 from polyp_monai.batch.predict import Outcome, predict
 from polyp_monai.errors import PolypError
 from polyp_monai.inference.segmenter import Segmenter
-from polyp_monai.integrations.deploy.findings import collect_findings
-from polyp_monai.media.files import write_text
+from polyp_monai.integrations.findings import collect_instances, remove_findings, write_findings
 
 
 class SegmentStudyOperator(Operator):
@@ -32,17 +30,20 @@ class SegmentStudyOperator(Operator):
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         try:
+            remove_findings(self.output)  # if this run fails, an earlier study's must not pass for its own
             outcome: Outcome | PolypError = predict(self.segmenter, [self.study], self.output, dicom_only=True)
         except PolypError as error:
             outcome = error
+        except OSError as error:
+            outcome = PolypError(str(error))
         op_output.emit(outcome, "outcome")
 
 
 class WriteFindingsOperator(Operator):
-    """Writes `findings.json`. Afterwards, `errors` lists what failed."""
+    """Writes the structured reports and `findings.json`. Afterwards, `errors` lists what failed."""
 
-    def __init__(self, fragment: Any, segmenter: Segmenter, output: Path) -> None:
-        self.segmenter, self.output = segmenter, output
+    def __init__(self, fragment: Any, segmenter: Segmenter, study: Path, output: Path) -> None:
+        self.segmenter, self.study, self.output = segmenter, study, output
         self.errors = ["The application ended before it wrote its findings"]
         super().__init__(fragment, name="write_findings")
 
@@ -54,16 +55,17 @@ class WriteFindingsOperator(Operator):
         if isinstance(outcome, PolypError):
             self.errors = [str(outcome)]
             return
-        instances = collect_findings(self.output)
+        try:
+            self.errors = self._write(outcome)
+        except (PolypError, OSError) as error:
+            self.errors = [str(error)]
+
+    def _write(self, outcome: Outcome) -> list[str]:
+        instances, identities = collect_instances(self.output, self.study)
         errors = outcome.errors if instances or outcome.errors else ["The input holds no endoscopy series"]
-        document = {
-            "model": self.segmenter.fingerprint,
-            "instances": instances,
-            "errors": errors,
-            "skipped": outcome.skipped,
-        }
-        write_text(self.output / "findings.json", json.dumps(document, indent=1) + "\n")
-        self.errors = errors
+        unread = len(outcome.errors) - sum(not instance["complete"] for instance in instances)
+        refusals = write_findings(self.output, self.segmenter, instances, identities, errors, outcome.skipped, unread)
+        return errors + refusals
 
 
 class PolypApplication(Application):
@@ -75,7 +77,7 @@ class PolypApplication(Application):
         segmenter = Segmenter.load(_find_bundle(context.model_path) if named else "accurate", throughput=True)
         study, output = Path(context.input_path), Path(context.output_path)
         segment = SegmentStudyOperator(self, CountCondition(self, 1), segmenter=segmenter, study=study, output=output)
-        self.writer = WriteFindingsOperator(self, segmenter, output)
+        self.writer = WriteFindingsOperator(self, segmenter, study, output)
         self.add_flow(segment, self.writer)
 
 

@@ -1,0 +1,1 @@
+"""Taking studies from a PACS over DICOMweb, and putting the results back."""
