@@ -12,14 +12,18 @@ SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "real
 """Each shipped model's configs in the built-in bundle; later ones override earlier ones."""
 
 
+def _recipes() -> dict[str, Path]:
+    return {path.stem: path for path in RECIPES.glob("*/*.yaml")}
+
+
 def recipe_names() -> list[str]:
-    return sorted(path.stem for path in RECIPES.glob("*.yaml"))
+    return sorted(_recipes())
 
 
 def find_recipe(name: str | Path) -> Path:
     """A built-in recipe by its name, or the user's own file."""
     if name in recipe_names():
-        return RECIPES / f"{name}.yaml"
+        return _recipes()[str(name)]
     if Path(name).is_file():
         return Path(name)
     raise UsageError(f"No recipe {str(name)!r}. Give a YAML file or one of: {', '.join(recipe_names())}")

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 
 from polyp_monai import Segmenter
-from polyp_monai.data.checks import read_pair
 from polyp_monai.data.phantoms import on_screen
+from polyp_monai.data.samples import Sample, read_sample
 from polyp_monai.evaluation.overlap import dice, raises_alarm
 from polyp_monai.media.view import resize
 
@@ -35,7 +35,7 @@ def main() -> None:
     rows = csv.DictReader((arguments.run / "split.csv").read_text(encoding="utf-8").splitlines())
     figures: dict[str, list[Any]] = defaultdict(list)
     for seed, row in enumerate(row for row in rows if row["split"] == "validation"):
-        frame, truth = read_pair(row["image"], row["mask"])
+        frame, truth = read_sample(Sample(Path(row["image"]), Path(row["mask"]), ""))
         if arguments.only != "blur":
             screen, view = on_screen(frame, seed)
             placed = np.zeros(screen.shape[:2], bool)

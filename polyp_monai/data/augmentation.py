@@ -1,16 +1,39 @@
-"""Random MONAI transforms on a uint8 (H, W, 3) `image` and (H, W) `label`. None changes its input in place."""
+"""Random MONAI dictionary transforms on channel-first pictures in [0, 1]. None changes its input in place."""
 
-from collections.abc import Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
+from monai.transforms import MapTransform, Randomizable
 
+from polyp_monai.data.channels import to_channels, to_pixels
+from polyp_monai.data.transforms import Item
 from polyp_monai.media.view import resize
 
 
-class RandGeometryd(RandomizableTransform):
+class RandPixelTransform(Randomizable, MapTransform):
+    """Changes the picture under each key, all with the same random draws."""
+
+    def __call__(self, data: Item) -> dict[Hashable, Any]:
+        changed = dict(data)
+        draws = self.R.get_state()
+        for key in self.key_iterator(data):
+            self.R.set_state(draws)
+            pixels = to_pixels(data[key])
+            result = self.change(pixels)
+            if result is not pixels:
+                changed[key] = to_channels(result)
+        return changed
+
+    @abstractmethod
+    def change(self, pixels: np.ndarray) -> np.ndarray:
+        """uint8 (H, W, 3) or (H, W), to the same."""
+
+
+class RandGeometryd(RandPixelTransform):
     """Flip, rotate, zoom and shift into a square of `size`, in one resampling.
 
     Args:
@@ -18,11 +41,16 @@ class RandGeometryd(RandomizableTransform):
         zoom: the least and the greatest magnification.
     """
 
-    def __init__(self, size: int, flip: bool, rotate: bool, zoom: Sequence[float]) -> None:
-        super().__init__()
-        self.size, self.flip, self.rotate, self.zoom = size, flip, rotate, zoom
+    def __init__(
+        self, keys: KeysCollection, size: int, flip: bool = True, rotate: bool = True, zoom: Sequence[float] = (1, 1)
+    ) -> None:
+        super().__init__(keys)
+        self.size = size
+        self.flip = flip
+        self.rotate = rotate
+        self.zoom = zoom
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    def change(self, pixels: np.ndarray) -> np.ndarray:
         zoom = np.exp(self.R.uniform(*np.log(self.zoom)))
         stretch = np.exp(self.R.uniform(-0.12, 0.12)) if self.zoom[0] != self.zoom[1] else 1.0
         sides = np.rint(self.size * zoom * np.array([stretch, 1 / stretch])).astype(int)
@@ -34,28 +62,23 @@ class RandGeometryd(RandomizableTransform):
             linear = linear * self.R.choice([-1, 1], 2)
         shift = self.R.uniform(-0.5, 0.5, 2) * np.abs(sides - self.size)
         matrix = np.column_stack([linear, (self.size - 1) / 2 + shift - linear @ (sides - 1) / 2])
-        moved = {
-            key: cv2.warpAffine(resize(data[key], *sides.tolist()), matrix, (self.size, self.size))
-            for key in ("image", "label")
-        }
-        return {**data, **moved}
+        return cv2.warpAffine(resize(pixels, *sides.tolist()), matrix, (self.size, self.size))
 
 
-class RandAppearanced(RandomizableTransform):
+class RandAppearanced(RandPixelTransform):
     """Vary what differs between endoscopes: white balance, saturation, exposure, sharpness and noise.
 
     Args:
         strength: 0 changes nothing; 1 spans the differences between the public data sets and more.
     """
 
-    def __init__(self, strength: float) -> None:
-        super().__init__()
+    def __init__(self, keys: KeysCollection, strength: float = 1.0) -> None:
+        super().__init__(keys)
         self.strength = strength
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    def change(self, image: np.ndarray) -> np.ndarray:
         if not self.strength:
-            return dict(data)
-        image = data["image"]
+            return image
         if self.R.rand() < 0.85:
             saturation = self._factor(0.45)
             image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) * np.array([[0.3, 0.59, 0.11]]))
@@ -73,7 +96,7 @@ class RandAppearanced(RandomizableTransform):
             image = cv2.addWeighted(image, 1 + amount, cv2.GaussianBlur(image, (0, 0), 1.5), -amount, 0)
         if self.R.rand() < 0.15 * self.strength:
             image = (image + self.R.normal(0, self.R.uniform(1, 7), image.shape)).clip(0, 255).astype(np.uint8)
-        return {**data, "image": image}
+        return image
 
     def _factor(self, spread: float) -> float:
         return float(np.exp(self.R.uniform(-spread, spread) * self.strength))

@@ -4,23 +4,21 @@ A network that meets these faults only in polyp-free frames, or never, falls sil
 Each function takes and returns a uint8 (H, W, 3) image.
 """
 
-from collections.abc import Mapping
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import RandomizableTransform
+from monai.config import KeysCollection
 from numpy.random import RandomState
 
+from polyp_monai.data.augmentation import RandPixelTransform
 from polyp_monai.media.stills import encode
 from polyp_monai.media.view import resize
 
 
 def _uneven_light(image: np.ndarray, random: RandomState) -> np.ndarray:
-    side = len(image)
-    gain = cv2.resize(
-        np.exp(random.normal(0, 0.28, (3, 3))).astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC
-    )
+    coarse = np.exp(random.normal(0, 0.28, (3, 3))).astype(np.float32)
+    gain = cv2.resize(coarse, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     return (image * gain[..., None]).clip(0, 255).astype(np.uint8)
 
 
@@ -40,8 +38,8 @@ def _defocus(image: np.ndarray, random: RandomState) -> np.ndarray:
 
 
 def _few_pixels(image: np.ndarray, random: RandomState) -> np.ndarray:
-    side, coarse = len(image), min(random.randint(90, 220), len(image))
-    return resize(resize(image, coarse, coarse), side, side)
+    coarse = min(random.randint(90, 220), len(image))
+    return resize(resize(image, coarse, coarse), *image.shape[1::-1])
 
 
 def _torn(image: np.ndarray, random: RandomState) -> np.ndarray:
@@ -78,20 +76,19 @@ _CHANCES = {
 }
 
 
-class RandDegraded(RandomizableTransform):
-    """Give `image` some of the faults, in the order in which an endoscope adds them.
+class RandDegraded(RandPixelTransform):
+    """Give the image some of the faults, in the order in which an endoscope adds them.
 
     Args:
         strength: scales the chance of each; 0 changes nothing.
     """
 
-    def __init__(self, strength: float) -> None:
-        super().__init__()
+    def __init__(self, keys: KeysCollection, strength: float = 1.0) -> None:
+        super().__init__(keys)
         self.strength = strength
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image = data["image"]
+    def change(self, image: np.ndarray) -> np.ndarray:
         for fault, chance in _CHANCES.items():
             if self.R.rand() < chance * self.strength:
                 image = fault(image, self.R)
-        return {**data, "image": image}
+        return image

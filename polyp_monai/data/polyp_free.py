@@ -4,14 +4,16 @@ Every benchmark image holds a polyp, so a network trained on them alone finds on
 either remove the polyp or keep it, and training uses both, so that the edit itself tells the network nothing.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import cv2
 import numpy as np
-from monai.transforms import RandomizableTransform, Transform
+from monai.config import KeysCollection
+from monai.transforms import Randomizable
 from numpy.random import RandomState
 
+from polyp_monai.data.transforms import Item, PairTransform
 from polyp_monai.media.view import resize
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -159,7 +161,12 @@ def transplant(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomS
     return None
 
 
-class RandPolypFreed(RandomizableTransform):
+def _squared(image: np.ndarray, label: np.ndarray) -> Pair:
+    side = min(label.shape)
+    return (image, label) if side == max(label.shape) else (resize(image, side, side), resize(label, side, side))
+
+
+class RandPolypFreed(Randomizable, PairTransform):
     """Make up to `share` of the samples polyp-free, and edit almost as many alike while keeping their polyp.
 
     Args:
@@ -167,29 +174,36 @@ class RandPolypFreed(RandomizableTransform):
         close_ups: the share of the samples left unedited that become close-ups.
     """
 
-    def __init__(self, share: float, transplants: float = 0.0, close_ups: float = 0.0) -> None:
-        super().__init__()
-        self.share, self.transplants, self.close_ups = share, transplants, close_ups
+    def __init__(self, keys: KeysCollection, share: float, transplants: float = 0.0, close_ups: float = 0.0) -> None:
+        super().__init__(keys)
+        self.share = share
+        self.transplants = transplants
+        self.close_ups = close_ups
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        image, label = data["image"], data["label"]
+    def __call__(self, data: Item) -> dict[Hashable, Any]:
+        edited = None
         draw = self.R.rand()
         if draw < 0.12 * self.share:
-            image, label = blind(image, self.R), label * 0
+            image, label = _squared(*self.read(data))
+            edited = blind(image, self.R), label * 0
         elif draw < 1.7 * self.share:
             change = transplant if self.transplants and self.R.rand() < self.transplants else edit
-            image, label = change(image, label, draw >= self.share, self.R) or (image, label)
-        if self.close_ups and image is data["image"] and self.R.rand() < self.close_ups:
-            image, label = close_up(image, label, self.R) or (image, label)
-        return {**data, "image": image, "label": label}
-
-
-class MakePolypFreed(Transform):
-    """Make a validation item polyp-free if it has an `erase` seed, the same way every time."""
-
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
-        if "erase" not in data or not data["label"].any():
+            edited = change(*_squared(*self.read(data)), draw >= self.share, self.R)
+        if not edited and self.close_ups and self.R.rand() < self.close_ups:
+            edited = close_up(*_squared(*self.read(data)), self.R)
+        if not edited:
             return dict(data)
+        height, width = data[self.keys[0]].shape[-2:]
+        return self.written(data, resize(edited[0], width, height), resize(edited[1], width, height))
+
+
+class MakePolypFreed(PairTransform):
+    """Make a validation item polyp-free if it has an `erase` seed above 0, the same way every time."""
+
+    def __call__(self, data: Item) -> dict[Hashable, Any]:
+        if not data.get("erase"):
+            return dict(data)
+        image, label = _squared(*self.read(data))
         random = RandomState(data["erase"])
-        edited = edit(data["image"], data["label"], False, random)
-        return {**data, "image": edited[0] if edited else blind(data["image"], random), "label": data["label"] * 0}
+        edited = edit(image, label, False, random)
+        return self.written(data, edited[0] if edited else blind(image, random), label * 0)

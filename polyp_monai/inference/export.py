@@ -14,7 +14,7 @@ from polyp_monai.inference.backends.agreement import example_batch, require_agre
 from polyp_monai.inference.models import StoredModel
 from polyp_monai.media.files import atomic
 
-FILE_NAMES = {"onnx": "model.onnx", "torchscript": "model.ts", "tensorrt": "model_trt.ts"}
+FILE_NAMES = {"onnx": "model.onnx", "torchscript": "model.ts", "tensorrt": "model.engine"}
 
 
 def export(model: StoredModel, folder: Path, kind: str) -> tuple[Path, float]:
@@ -24,10 +24,8 @@ def export(model: StoredModel, folder: Path, kind: str) -> tuple[Path, float]:
         raise PolypError(f"{path} already exists. Choose another folder.")
     network, images = model.load().eval(), example_batch(model.spec.image_size, 3)
     with atomic(path) as partial, warnings.catch_warnings(action="ignore"):
-        if kind == "tensorrt":
-            exported = _tensorrt(model, partial)
-        else:
-            exported = (_onnx if kind == "onnx" else _torchscript)(network, images[:2], partial)
+        write = {"onnx": _onnx, "torchscript": _torchscript, "tensorrt": _tensorrt}[kind]
+        exported = write(network, images[:2], partial)
         tolerance = 0.02 if kind == "tensorrt" else 1e-3
         difference = max(require_agreement(kind, exported, network, batch, tolerance) for batch in (images[:1], images))
     return path, difference
@@ -59,22 +57,12 @@ def _onnx(network: torch.nn.Module, images: Tensor, path: Path) -> Callable[[Ten
     return lambda batch: torch.from_numpy(session.run(None, {"image": batch.numpy()})[0])
 
 
-def _tensorrt(model: StoredModel, path: Path) -> Callable[[Tensor], Tensor]:
-    if not (torch.cuda.is_available() and find_spec("torch_tensorrt")):
-        raise PolypError("TensorRT export needs an NVIDIA GPU and: pip install torch-tensorrt")
-    from monai.bundle import trt_export
+def _tensorrt(network: torch.nn.Module, images: Tensor, path: Path) -> Callable[[Tensor], Tensor]:
+    if not (torch.cuda.is_available() and find_spec("tensorrt")):
+        raise PolypError("TensorRT export needs an NVIDIA GPU and: pip install tensorrt")
+    from polyp_monai.inference.tensorrt_engine import TensorRtEngine, build_engine
 
     with tempfile.TemporaryDirectory() as scratch:
-        model.copy_to(root := Path(scratch))
-        trt_export(
-            "network_def",
-            str(path),
-            str(root / "models" / "model.pt"),
-            config_file=str(root / "configs" / "inference.yaml"),
-            precision="fp16",
-            input_shape=[1, 3, model.spec.image_size, model.spec.image_size],
-            dynamic_batchsize=[1, 1, 8],
-            use_trace=True,
-        )
-    engine = torch.jit.load(path)
-    return lambda batch: engine(batch.cuda()).float().cpu()
+        _onnx(network, images, Path(scratch) / "model.onnx")
+        path.write_bytes(build_engine(Path(scratch) / "model.onnx", images.shape[-1]))
+    return TensorRtEngine(path)

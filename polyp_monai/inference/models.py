@@ -15,6 +15,7 @@ from polyp_monai.errors import PolypError, UsageError
 from polyp_monai.resources import BUNDLE, SHIPPED
 from polyp_monai.stored.configs import FORMAT, FORMAT_KEY, copy_file, read_config, read_metadata, write_configs
 from polyp_monai.stored.hashes import read_hashes, shorten, write_hashes
+from polyp_monai.stored.migration import inherited_hashes, upgrade_config
 from polyp_monai.stored.privacy import without_paths
 from polyp_monai.stored.remote import download_bundle, is_uri
 from polyp_monai.stored.spec import ModelSpec
@@ -33,6 +34,7 @@ class StoredModel:
     weights: Path
     config: dict[str, Any] = field(repr=False)
     """Its `inference.yaml`."""
+    format: int = FORMAT
 
     @property
     def root(self) -> Path:
@@ -52,7 +54,7 @@ class StoredModel:
 
     @cached_property
     def training_hashes(self) -> frozenset[str]:
-        return read_hashes(self.root)
+        return inherited_hashes(self.root) if self.format == 1 else read_hashes(self.root)
 
     def trained_on(self, image_hash: str) -> bool:
         """Whether this model, or one that it started from, trained on the image with this `CheckedSample` hash."""
@@ -78,7 +80,7 @@ class StoredModel:
                 config: dict[str, Any] = {}
                 for config_name in config_names:
                     config |= read_config(root, config_name)
-                return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"], config)
+                return cls(name, ModelSpec.from_config(config), root / "models" / config["weights"], config, version)
         except UsageError as error:
             raise PolypError(f"{root / 'configs' / config_names[-1]}: {error}") from error
         except (OSError, KeyError, TypeError, ValueError, yaml.YAMLError) as error:
@@ -97,7 +99,7 @@ class StoredModel:
         return network
 
     def copy_to(self, root: Path, **changes: Any) -> None:
-        """Write this model alone as a bundle, with `changes` to its spec. Whatever else lies beside it stays behind."""
+        """Write this model alone as a bundle of the current format, with `changes` to its spec."""
         if (root / "configs").exists() or (root / "models").exists():
             raise PolypError(f"{root} already holds a bundle. Choose another folder.")
         spec = replace(self.spec, **changes)
@@ -106,10 +108,8 @@ class StoredModel:
                 copy_file(self.root / name, root / name)
         copy_file(self.weights, root / "models" / "model.pt")
         write_hashes(root, self.training_hashes)
-        training = without_paths(read_config(self.root, "train.yaml"))
-        write_configs(root, spec, read_metadata(self.root), training, self.config)
-
-
-def locate(model: str | Path) -> str:
-    """`model` in a form that means the same from any folder."""
-    return str(model) if model in SHIPPED or is_uri(model) else str(Path(model).absolute())
+        training, inference = read_config(self.root, "train.yaml"), self.config
+        if self.format == 1:
+            training = upgrade_config("train.yaml", training)
+            inference = upgrade_config("inference.yaml", inference)
+        write_configs(root, spec, read_metadata(self.root), without_paths(training), inference)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from polyp_monai.inference.devices import autocast
 from polyp_monai.networks.layers import resize_like
+from polyp_monai.networks.outputs import polyp_logits
 
 
 class FrameInferer(SlidingWindowInferer):
@@ -24,9 +25,12 @@ class FrameInferer(SlidingWindowInferer):
         self.amp = amp
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
+        def logits_of(images: Tensor) -> Tensor:
+            return polyp_logits(network(images, *args, **kwargs)).float()
+
         with autocast(inputs.device, self.amp):
             if inputs.shape[-2:] == (self.size, self.size):  # one window, with nothing to blend
-                return network(inputs)
-            tiled: Any = super().__call__(inputs, network)
-            whole = network(F.interpolate(inputs, size=(self.size, self.size), mode="area"))
+                return logits_of(inputs)
+            tiled: Any = super().__call__(inputs, logits_of)
+            whole = logits_of(F.interpolate(inputs, size=(self.size, self.size), mode="area"))
         return (tiled + resize_like(whole, tiled)) / 2

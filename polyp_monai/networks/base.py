@@ -1,6 +1,6 @@
 """What both networks share: encoder, decoder and an optional presence head."""
 
-from typing import NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,15 +8,6 @@ from torch import Tensor, nn
 
 from polyp_monai.networks.encoders import Encoder
 from polyp_monai.networks.layers import resize_like
-
-
-class Heads(NamedTuple):
-    """What a network returns in training mode."""
-
-    maps: Tensor
-    """(B, heads, H, W) logits, a channel for each supervised head."""
-    presence: Tensor | None
-    """(B, 1, 1, 1) logits that the frame holds a polyp, if the network has that head."""
 
 
 class PresenceHead(nn.Module):
@@ -41,7 +32,7 @@ class PresenceHead(nn.Module):
 
 
 class PolypNetwork(nn.Module):
-    """(B, 3, H, W) RGB in [0, 1] to (B, 1, H, W) logits, for any H and W. In training mode, to `Heads`.
+    """(B, 3, H, W) RGB in [0, 1] to (B, 1, H, W) logits, for any H and W.
 
     With a presence head, no pixel's logit exceeds the frame's.
 
@@ -59,11 +50,11 @@ class PolypNetwork(nn.Module):
         self.presence = PresenceHead(encoder.channels) if presence else None
         self.half_turn = half_turn
 
-    def forward(self, image: Tensor) -> Tensor:
+    def forward(self, image: Tensor, all_heads: bool = False) -> Tensor:
+        """With `all_heads`, a dictionary of `pred`, the `maps` to supervise, and any (B, 1, 1, 1) `presence` logits."""
         if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips the block only in this form)
-            if self.training:
-                _, maps, presence = self._look(image)
-                return Heads(resize_like(maps.float().contiguous(), image), presence)  # type: ignore[return-value]
+            if all_heads is True:  # a tracer passes the default as a tensor
+                return self._heads(image)  # type: ignore[return-value]
         prediction, judged = self.propose(image)
         logits = resize_like(prediction, image)
         return logits if judged is None else torch.minimum(logits, judged)
@@ -71,12 +62,20 @@ class PolypNetwork(nn.Module):
     def propose(self, image: Tensor) -> tuple[Tensor, Tensor | None]:
         """The logits at the decoder's size, before the presence head has its say, and that head's logits."""
         prediction, _, presence = self._look(image)
-        if not self.half_turn:
+        if self.training or not self.half_turn:
             return prediction, presence
         turned, _, second_opinion = self._look(image.flip(2, 3))
         if presence is not None and second_opinion is not None:
             presence = (presence + second_opinion) / 2
         return (prediction + turned.flip(2, 3)) / 2, presence
+
+    def _heads(self, image: Tensor) -> dict[str, Any]:
+        prediction, maps, presence = self._look(image)
+        logits = resize_like(prediction, image)
+        supervised = [resize_like(one, image) for one in maps.float().contiguous().split(1, dim=1)]
+        if presence is None:
+            return {"pred": logits, "maps": supervised}
+        return {"pred": torch.minimum(logits, presence), "maps": supervised, "presence": presence}
 
     def _look(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         levels = self.encoder(image)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from polyp_monai.errors import UsageError
 from polyp_monai.networks.layers import ConvNorm, resize_like
+from polyp_monai.networks.positions import keep_positions_on_device
 from polyp_monai.networks.weights import load_pretrained
 
 DINOV2 = "vit_small_patch14_dinov2"
@@ -64,6 +65,7 @@ class PyramidEncoder(Encoder):
             )
         if pretrained:
             load_pretrained(backbone, name, pretrained)
+        keep_positions_on_device(backbone)
         config = backbone.pretrained_cfg
         fixed_size = config["input_size"][-1] if config.get("fixed_input_size") else 0
         super().__init__(backbone, backbone.feature_info.channels()[-4:], strides[-1], fixed_size)

@@ -9,11 +9,11 @@ import yaml
 
 from polyp_monai.media.files import atomic, write_text
 from polyp_monai.resources import BUNDLE
-from polyp_monai.stored.spec import ModelSpec
+from polyp_monai.stored.spec import ModelSpec, is_plain
 
-FORMAT = 1
+FORMAT = 2
 FORMAT_KEY = "polyp_monai_format"
-_SAME_IN_EVERY_BUNDLE = ("configs/evaluate.yaml", "configs/logging.conf")
+_SAME_IN_EVERY_BUNDLE = ("evaluate.yaml", "logging.conf", "inference.json", "train.json")
 
 
 def read_config(root: Path, name: str) -> dict[str, Any]:
@@ -24,12 +24,16 @@ def read_metadata(root: Path) -> dict[str, Any]:
     return json.loads((root / "configs" / "metadata.json").read_bytes())
 
 
+def plain_entries(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in config.items() if is_plain(value)}
+
+
 def write_configs(
     root: Path, spec: ModelSpec, metadata: dict[str, Any], training: dict[str, Any], inference: dict[str, Any]
 ) -> None:
     """Write `root/configs` for the model that `spec` describes. `inference.yaml` goes last: it makes a bundle of it."""
     for name in _SAME_IN_EVERY_BUNDLE:
-        copy_file(BUNDLE / name, root / name)
+        copy_file(BUNDLE / "configs" / name, root / "configs" / name)
     for tensors in metadata["network_data_format"].values():
         for tensor in tensors.values():
             tensor["spatial_shape"] = [spec.image_size, spec.image_size]

@@ -6,6 +6,7 @@ import pydoc
 import re
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -78,7 +79,7 @@ class ModelSpec:
                 return found  # type: ignore[return-value]
         return None
 
-    def build(self, pretrained: bool | str = False) -> nn.Module:
+    def build(self, pretrained: bool | str | Path = False) -> nn.Module:
         """A new network. It downloads nothing unless `pretrained` says so."""
         kind = self.network_class()
         if kind is None:
@@ -86,7 +87,7 @@ class ModelSpec:
                 f"{self.architecture!r} is not a network of polyp_monai.networks or monai.networks, and no other "
                 "code is run from a bundle. Run the bundle with `python -m monai.bundle` if you trust it."
             )
-        if re.search(r'"(_target_"|[$@%])', json.dumps(self.network_args)):
+        if not is_plain(self.network_args):
             raise UsageError("The arguments of network_def must be plain values: no reference or expression is read")
         arguments = dict(self.network_args)
         if "pretrained" in inspect.signature(kind).parameters:
@@ -108,6 +109,11 @@ class ModelSpec:
     def from_config(cls, config: dict[str, Any]) -> "ModelSpec":
         architecture, arguments = read_network_def(config["network_def"])
         return cls(architecture, arguments, **{name: config[name] for name in SPEC_IDS[1:] if name in config})
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a config's entry holds no component, reference, macro or expression."""
+    return not re.search(r'"(_target_"|[$@%])', json.dumps(value, default=str))
 
 
 def read_network_def(network_def: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -1,1 +1,1 @@
-"""The loss, the training step, its Ignite handlers, and the bundle that a run writes."""
+"""The loss, the training step, the handlers that keep a run, and the bundle that it writes."""

@@ -6,14 +6,17 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 from monai.data import DataLoader
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import Dataset, DistributedSampler
 
+from polyp_monai.data.sampling import GroupSampler
 from polyp_monai.parallel import THREADS
 
 Value = TypeVar("Value")
 
 
-def start_processes(device: torch.device) -> None:
+def start_processes(device: torch.device | str) -> None:
+    device = torch.device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized():
         if device.type == "cuda":
             torch.cuda.set_device(device)
@@ -49,17 +52,29 @@ def share_buffers(network: torch.nn.Module) -> None:
             dist.broadcast(buffer, 0)
 
 
-def create_loader(
-    dataset: Dataset[Any], batch_size: int, workers: int | None, device: torch.device, training: bool, seed: int = 0
+def wrap_network(network: torch.nn.Module, compiled: bool) -> Any:
+    """The network as the trainer calls it."""
+    wrapped: Any = DistributedDataParallel(network) if world_size() > 1 else network
+    return torch.compile(wrapped, dynamic=False) if compiled else wrapped
+
+
+def training_loader(
+    dataset: Dataset[Any], batch_size: int, workers: int | None, device: torch.device, **sampling: Any
 ) -> DataLoader:
-    """This process's share of `dataset`. Training shuffles, and drops a last short batch unless it is the only one."""
-    sampler: DistributedSampler[Any] = DistributedSampler(dataset, world_size(), rank(), shuffle=training, seed=seed)
-    on_gpu = device.type == "cuda"
-    return DataLoader(
-        dataset,
-        num_workers=workers if workers is not None else THREADS * on_gpu,
-        batch_size=batch_size,
-        sampler=sampler,
-        drop_last=training and len(sampler) > batch_size,
-        pin_memory=on_gpu,
-    )
+    """This process's share of each epoch, without a last short batch unless it is the only one.
+
+    Args:
+        sampling: `GroupSampler`'s `seed`, `frames_per_group` and `polyp_free_repeats`.
+    """
+    sampler = GroupSampler(dataset, world_size(), rank(), **sampling)
+    on_gpu = torch.device(device).type == "cuda"
+    if workers is None:
+        workers = THREADS if on_gpu else 0
+    drop_last = len(sampler) > batch_size
+    return DataLoader(dataset, workers, batch_size=batch_size, sampler=sampler, drop_last=drop_last, pin_memory=on_gpu)
+
+
+def validation_loader(dataset: Dataset[Any], batch_size: int) -> DataLoader:
+    """This process's share of `dataset`, in order."""
+    sampler: DistributedSampler[Any] = DistributedSampler(dataset, world_size(), rank(), shuffle=False)
+    return DataLoader(dataset, batch_size=batch_size, sampler=sampler)

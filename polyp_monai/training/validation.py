@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-from ignite.engine import Engine, Events
+from ignite.engine import Engine
 from ignite.metrics import Metric
-from monai.engines import Evaluator
+from monai.data import decollate_batch
 
-from polyp_monai.evaluation.overlap import dice, raises_alarm
+from polyp_monai.evaluation.outcomes import Outcome, summarize
 from polyp_monai.training import processes
 
 FALSE_ALARM_COST = 0.2
@@ -16,50 +15,36 @@ FALSE_ALARM_COST = 0.2
 class ValidationScore(Metric):
     """`val_dice` on frames with a polyp, `val_false_alarms` on the others, and the score that picks the best epoch.
 
-    Frames are counted by their `id`, so one that pads another process's share counts once.
+    It reads binary masks from `pred`. Frames with boxes alone give `val_box_dice`, against the ellipses within their
+    boxes, which counts only if no frame has a mask. A frame that pads another process's share counts once.
     """
 
-    def __init__(self, threshold: float) -> None:
-        super().__init__()
-        self.threshold = threshold
-
     def reset(self) -> None:
-        self._frames: dict[str, tuple[bool, float]] = {}
+        self._frames: dict[str, tuple[bool, Outcome]] = {}
 
     def iteration_completed(self, engine: Engine) -> None:
         state: Any = engine.state
-        self.update((state.batch["id"], state.output["pred"], state.output["label"]))
+        batch, output = (one if isinstance(one, list) else decollate_batch(one) for one in (state.batch, state.output))
+        for item, predicted in zip(batch, output, strict=True):
+            self.update(item | predicted)
 
     def update(self, output: Any) -> None:
-        names, logits, labels = output
-        masks, truths = (logits.sigmoid() > self.threshold).cpu().numpy(), (labels > 0.5).cpu().numpy()
-        for name, mask, truth in zip(names, masks, truths, strict=True):
-            self._frames[name] = (True, dice(mask, truth)) if truth.any() else (False, raises_alarm(mask))
+        mask, truth = (output[key][0].cpu().numpy() > 0.5 for key in ("pred", "label"))
+        identity = [output.get(key) for key in ("sample", "path", "erase")]
+        name = str(identity) if identity[:2] != [None, None] else f"{processes.rank()} {len(self._frames)}"
+        self._frames[name] = (output.get("kind") == "boxes", Outcome.of(mask, truth))
 
     def compute(self) -> float:
         frames = {name: frame for share in processes.gather(self._frames) for name, frame in share.items()}
-        self.parts = {}
-        for key, with_polyp in (("val_dice", True), ("val_false_alarms", False)):
-            if values := sorted(value for has_polyp, value in frames.values() if has_polyp == with_polyp):
-                self.parts[key] = float(np.mean(values))
-        return self.parts.get("val_dice", 1.0) - FALSE_ALARM_COST * self.parts.get("val_false_alarms", 0.0)
+        figures = {
+            "val_dice": summarize([outcome for boxed, outcome in frames.values() if not boxed])["dice"],
+            "val_box_dice": summarize([outcome for boxed, outcome in frames.values() if boxed])["dice"],
+            "val_false_alarms": summarize([outcome for _, outcome in frames.values()])["false_alarm_rate"],
+        }
+        self.parts = {name: value for name, value in figures.items() if value is not None}
+        overlap = self.parts.get("val_dice", self.parts.get("val_box_dice", 1.0))
+        return overlap - FALSE_ALARM_COST * self.parts.get("val_false_alarms", 0.0)
 
     def completed(self, engine: Engine, name: str) -> None:
-        engine.state.metrics = {name: self.compute(), **self.parts}
-
-
-class Validate:
-    """Run the evaluator every `interval` epochs and after the last, and add its metrics to the trainer's."""
-
-    def __init__(self, evaluator: Evaluator, interval: int) -> None:
-        self.evaluator = evaluator
-        self.interval = interval
-
-    def attach(self, engine: Engine) -> None:
-        if self.evaluator.state.epoch_length:
-            engine.add_event_handler(Events.EPOCH_COMPLETED, self)
-
-    def __call__(self, engine: Engine) -> None:
-        if engine.state.epoch % self.interval == 0 or engine.state.epoch == engine.state.max_epochs:
-            self.evaluator.run(engine.state.epoch)
-            engine.state.metrics |= self.evaluator.state.metrics
+        engine.state.metrics[name] = self.compute()
+        engine.state.metrics |= self.parts

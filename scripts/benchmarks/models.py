@@ -11,7 +11,9 @@ from polyp_monai import Segmenter
 from polyp_monai.inference.backends import open_backend
 from polyp_monai.inference.devices import half_precision
 from polyp_monai.inference.export import export
-from polyp_monai.inference.models import SHIPPED, ModelSpec, StoredModel
+from polyp_monai.inference.models import StoredModel
+from polyp_monai.resources import SHIPPED
+from polyp_monai.stored.spec import ModelSpec
 from scripts.benchmarks.timing import Row, real_frames, typical
 
 CPU = torch.device("cpu")

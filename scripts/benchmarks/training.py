@@ -1,5 +1,6 @@
 """A training epoch against a plain loop, and the GPU path."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -16,10 +17,9 @@ from torchvision.transforms.functional import to_tensor
 from polyp_monai import Segmenter
 from polyp_monai.data.pairing import find_samples
 from polyp_monai.inference.backends import Backend, open_backend
-from polyp_monai.inference.models import SHIPPED
 from polyp_monai.media.spreadsheets import write_csv
 from polyp_monai.networks import MSIRANet
-from polyp_monai.resources import BUNDLE
+from polyp_monai.resources import BUNDLE, SHIPPED
 from scripts.benchmarks.models import untrained
 from scripts.benchmarks.timing import Row, once, real_frames, typical
 
@@ -28,7 +28,7 @@ _SIZE = 256
 
 def _plain_step(network: MSIRANet, optimizer: torch.optim.Optimizer, image: Tensor, mask: Tensor) -> None:
     losses = []
-    for logits in network(image).maps.split(1, dim=1):
+    for logits in network(image, all_heads=True)["maps"]:
         weight = 1 + 5 * (F.avg_pool2d(mask, 31, 1, 15) - mask).abs()
         bce = F.binary_cross_entropy_with_logits(logits, mask, weight, reduction="sum") / weight.sum()
         overlap, total = ((value * weight).sum((2, 3)) for value in (logits.sigmoid() * mask, logits.sigmoid() + mask))
@@ -76,12 +76,14 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
                 "amp": amp,
                 "accelerator": device,
                 "epochs": 2,
-                "train#handlers": [],
+                "output_dir": str(Path(scratch) / "run"),
+                "tracking_enabled": False,
             }
-            trainer = create_workflow(config_file=config, **settings).trainer
-            trainer.run()
+            workflow = create_workflow(config_file=config, **settings)
+            with contextlib.redirect_stdout(None):
+                workflow.run()
         case = f"MSIRANet on {encoder}, {count} images, {'mixed' if amp else 'single'} precision"
-        yield Row(case, trainer.state.times["EPOCH_COMPLETED"], "plain loop", plain)
+        yield Row(case, workflow.trainer.state.times["EPOCH_COMPLETED"], "plain loop", plain)
 
 
 def epoch(data: Path) -> Iterator[Row]:

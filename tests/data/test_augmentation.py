@@ -1,13 +1,24 @@
 import numpy as np
+import pytest
+import torch
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from monai import transforms
 
 from polyp_monai.data import polyp_free
 from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
+from polyp_monai.data.channels import to_channels, to_pixels
 from polyp_monai.data.degradation import RandDegraded
+from polyp_monai.data.transforms import ResizePaird, ShrinkPaird
+from polyp_monai.errors import UsageError
 from polyp_monai.evaluation.overlap import dice
 
 seeds = st.integers(0, 10_000)
+PAIR = ("image", "label")
+
+
+def as_item(image, label):
+    return {"image": to_channels(image), "label": to_channels(label), "patient": "kept"}
 
 
 def blue_polyp(seed):
@@ -20,12 +31,41 @@ def blue_polyp(seed):
 
 @given(seeds)
 def test_the_label_moves_with_the_image_and_the_cache_is_untouched(seed):
-    image, label = blue_polyp(seed)
-    moved = RandGeometryd(96, True, True, (0.7, 1.4)).set_random_state(seed)({"image": image, "label": label})
-    RandAppearanced(1).set_random_state(seed)({"image": image})
-    RandDegraded(3).set_random_state(seed)({"image": image})
-    assert dice(moved["image"][..., 2] > 127, moved["label"] > 127) > 0.99
-    assert all(map(np.array_equal, (image, label), blue_polyp(seed)))
+    item = as_item(*blue_polyp(seed))
+    moved = RandGeometryd(PAIR, 96, zoom=(0.7, 1.4)).set_random_state(seed)(item)
+    RandAppearanced("image").set_random_state(seed)(item)
+    RandDegraded("image", 3).set_random_state(seed)(item)
+    assert dice(moved["image"][2].numpy() > 0.5, moved["label"][0].numpy() > 0.5) > 0.99
+    assert all(torch.equal(item[key], as_item(*blue_polyp(seed))[key]) for key in PAIR)
+
+
+@given(seeds, st.permutations(range(9)))
+def test_our_transforms_and_monais_compose_in_any_order(seed, order):
+    parts = [
+        ShrinkPaird(PAIR, 100, field_of_view=False),
+        polyp_free.RandPolypFreed(PAIR, 0.3, transplants=0.5, close_ups=0.5),
+        RandGeometryd(PAIR, 96),
+        RandAppearanced("image"),
+        RandDegraded("image", 3),
+        transforms.RandGaussianNoised("image", prob=1),
+        transforms.RandSpatialCropd(PAIR, (80, 64)),
+        transforms.RandRotate90d(PAIR, prob=1),
+        transforms.RandAdjustContrastd("image", prob=1),
+    ]
+    assert all(isinstance(part, transforms.MapTransform) for part in parts)
+    pipeline = transforms.Compose([*(parts[index] for index in order), ResizePaird(PAIR, 48)]).set_random_state(seed)
+    item = pipeline(as_item(*blue_polyp(seed)))
+    assert (item["image"].shape, item["label"].shape, item["patient"]) == ((3, 48, 48), (1, 48, 48), "kept")
+    assert 0 <= item["image"].min() <= item["image"].max() <= 1
+
+
+@given(seeds)
+def test_pixels_survive_the_way_between_transforms_in_each_form(seed):
+    pixels = np.random.default_rng(seed).integers(0, 256, (9, 14, 3), np.uint8)
+    for form in (to_channels(pixels), pixels, pixels.astype(np.float32), pixels.transpose(2, 0, 1)):
+        assert np.array_equal(to_pixels(form), pixels)
+    with pytest.raises(UsageError, match="standardised"):
+        to_pixels(torch.randn(3, 64, 64, generator=torch.manual_seed(seed)) - 0.3)
 
 
 @given(seeds, st.sampled_from([polyp_free.crop, polyp_free.mirror, polyp_free.cover]), st.booleans())
@@ -60,8 +100,8 @@ def test_a_close_up_enlarges_the_polyp_with_its_label(seed):
 def test_close_ups_are_the_share_asked_for():
     image, label = blue_polyp(0)
     for share, expected in ((0, [0]), (0.5, range(80, 120))):
-        transform = polyp_free.RandPolypFreed(0, close_ups=share).set_random_state(0)
-        labels = [transform({"image": image, "label": label})["label"] for _ in range(200)]
+        transform = polyp_free.RandPolypFreed(PAIR, 0, close_ups=share).set_random_state(0)
+        labels = [to_pixels(transform(as_item(image, label))["label"]) for _ in range(200)]
         assert sum(one.sum() > label.sum() for one in labels) in expected
 
 
@@ -69,8 +109,8 @@ def test_close_ups_are_the_share_asked_for():
 def test_degrading_changes_the_look_but_leaves_the_polyp_where_it_was(seed):
     label = blue_polyp(seed)[1]
     image = np.where(label[..., None], (230, 200, 180), (50, 30, 20)).astype(np.uint8)
-    assert RandDegraded(0)({"image": image})["image"] is image
-    degraded = RandDegraded(20).set_random_state(seed)({"image": image})["image"]
+    assert RandDegraded("image", 0).change(image) is image
+    degraded = RandDegraded("image", 20).set_random_state(seed).change(image)
     assert (degraded.shape, degraded.dtype) == (image.shape, np.uint8)
     assert not np.array_equal(degraded, image)
     brightness = degraded.mean(axis=2)

@@ -8,12 +8,12 @@ from monai.bundle import create_workflow
 from torch.utils.flop_counter import FlopCounterMode
 
 from polyp_monai import Segmenter
-from polyp_monai.data.checks import read_pair
 from polyp_monai.data.pairing import find_samples
+from polyp_monai.data.samples import read_sample
 from polyp_monai.evaluation.overlap import dice
-from polyp_monai.inference.models import SHIPPED, StoredModel
+from polyp_monai.inference.models import StoredModel
 from polyp_monai.media.masks import read_mask
-from polyp_monai.resources import BUNDLE
+from polyp_monai.resources import BUNDLE, SHIPPED
 from scripts.ship_model import weights_to_ship
 
 
@@ -37,7 +37,7 @@ def test_a_blank_frame_has_no_polyp(shipped, level):
 
 def test_the_weights_are_whole(shipped, real_data):
     """A check on training images that the shipped files load into the right network; it measures nothing."""
-    pairs = [read_pair(one.image, one.mask) for one in find_samples(real_data / "train").samples[::150]]
+    pairs = [read_sample(one) for one in find_samples(real_data / "train").samples[::150]]
     assert np.mean([dice(shipped(frame).mask, truth) for frame, truth in pairs]) > 0.85
     assert not any(shipped(cv2.GaussianBlur(frame, (0, 0), 0.04 * frame.shape[1])).polyps for frame, _ in pairs)
 
@@ -52,11 +52,11 @@ def test_the_bundle_and_a_copy_run_the_same_model(shipped, real_data, tmp_path):
     assert Segmenter.load(tmp_path / "copy").fingerprint == shipped.fingerprint
 
 
-def test_shipping_averages_the_runs_and_applies_the_margin(tmp_path):
+def test_shipping_averages_the_runs(tmp_path):
     first = StoredModel.find("realtime")
     weights = first.load().state_dict()
     torch.save({key: value * 3 for key, value in weights.items()}, tmp_path / "second.pt")
-    averaged = weights_to_ship([first, replace(first, weights=tmp_path / "second.pt")], margin=0.5)
+    averaged = weights_to_ship([first, replace(first, weights=tmp_path / "second.pt")])
     first.spec.build().load_state_dict(averaged)
-    assert torch.allclose(averaged["presence.judge.3.bias"], 2 * weights["presence.judge.3.bias"] - 0.5)
+    assert torch.allclose(averaged["presence.judge.3.bias"], 2 * weights["presence.judge.3.bias"])
     assert torch.equal(averaged["presence.deep.weight"], 2 * weights["presence.deep.weight"].half())

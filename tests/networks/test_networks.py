@@ -5,7 +5,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from polyp_monai.errors import UsageError
 from polyp_monai.networks import CFAPVT, MSIRANet
-from polyp_monai.training.loss import StructureLoss
+from polyp_monai.training.loss import StructureLoss, supervise
 
 VARIANTS = [
     (MSIRANet, "pvt_v2_b0", {}, 4),
@@ -34,10 +34,10 @@ def test_every_parameter_learns_and_any_size_works(kind, encoder, switches, head
     image, mask = torch.rand(2, 3, 64, 96), (torch.rand(2, 1, 64, 96) > 0.5).float()
     for _ in range(2):  # the axial attention's gain starts at zero, which holds back its weights for one step
         optimizer.zero_grad()
-        output = network(image)
-        StructureLoss()(output, mask).backward()
+        output = network(image, all_heads=True)
+        supervise(StructureLoss(), output, mask).backward()
         optimizer.step()
-    assert output.maps.shape == (2, heads, 64, 96)
+    assert [one.shape for one in (network(image), *output["maps"])] == [(2, 1, 64, 96)] * (1 + heads)
     assert [name for name, one in network.named_parameters() if one.grad is None or not one.grad.any()] == []
 
     twin = kind(encoder, pretrained=False, **switches).eval()

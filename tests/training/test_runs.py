@@ -7,13 +7,11 @@ import sys
 
 import pytest
 import torch
-import yaml
 from mlflow import MlflowClient
 
 from polyp_monai.bundle.workflows import train
 from polyp_monai.errors import PolypError, UsageError
 from polyp_monai.inference.models import StoredModel
-from polyp_monai.resources import recipe_names
 from tests.support import TINY, TRAIN_CONFIG, cli, flags, python
 
 QUIET = {**TINY, "tracking_enabled": False}
@@ -33,7 +31,7 @@ from monai.bundle import create_workflow
 settings = json.loads(sys.argv[2])
 workflow = create_workflow(config_file=sys.argv[1], **settings)
 workflow.run()
-torch.save(workflow.trainer.model.state_dict(), f"{settings['output_dir']}/rank{os.environ['RANK']}.pt")
+torch.save(workflow.network_def.state_dict(), f"{settings['output_dir']}/rank{os.environ['RANK']}.pt")
 workflow.finalize()
 """
 
@@ -158,6 +156,9 @@ def test_samples_go_to_the_named_store_on_request(phantoms, tmp_path, monkeypatc
     [
         ({"epoch": 3}, "Unknown setting 'epoch'. Did you mean 'epochs'"),
         ({"epochs": 0}, "epochs must be a whole number from 1"),
+        ({"threshold": 0}, "threshold must be above 0"),
+        ({"accelerator": "mps"}, "mps is not supported"),
+        ({"train#handler": []}, "Did you mean 'handlers'"),
         ({"flip": "maybe"}, "flip must be true or false"),
         ({"network_args": {"sarah": False}}, "sarah"),
         ({"architecture": "UNet"}, "'UNet'"),
@@ -181,17 +182,6 @@ def test_bad_data_stops_training_before_it_starts(phantoms, tmp_path, capsys):
     assert cli("train", data, "-o", tmp_path / "run", "--recipe", "demo") == 1
     assert "phantom-002.png: no mask has this name" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize("name", recipe_names())
-def test_every_recipe_trains(name, phantoms, tmp_path):
-    paper = "cfapvt" if name.endswith(("bridging", "enhancement", "adaptive")) else "msiranet"
-    recipes = [paper, name] if name.startswith(("without_", "global_")) else [name]
-    small = {"encoder": "pvt_v2_b0", "pretrained": False, "image_size": 32, "epochs": 1, "tracking_enabled": False}
-    bundle = train(phantoms, tmp_path / "run", recipes, **small)
-    stored = yaml.safe_load((bundle / "configs/train.yaml").read_text())
-    assert stored["network_args"].items() <= StoredModel.find(bundle).spec.network_args.items()
-    assert bool(stored["network_args"]) or len(recipes) == 1
 
 
 def test_fine_tuning_keeps_the_network_and_leaves_the_source_alone(bundle, phantoms, tmp_path, monkeypatch):

@@ -2,9 +2,8 @@
 dataset_dir: null
 output_dir: predictions
 accelerator: auto  # auto, cpu, cuda or cuda:N
-tiles: 1  # above 1, also look at this many times the working size, in overlapping tiles
 
-# The model. `Segmenter` reads these five entries as plain data.
+# The model. `Segmenter` reads these entries as plain data.
 network_def:
   _target_: polyp_monai.networks.CFAPVT
   pretrained: false
@@ -14,21 +13,26 @@ network_def:
   half_turn: true
 weights: model.pt
 image_size: 308
-threshold: 0.5
-detection_threshold: 0.0
+threshold: 0.5  # a pixel above this probability is polyp
+detection_threshold: 0.0  # a region counts only if its highest probability exceeds this
 field_of_view: true
+tiles: 1  # above 1, also look at this many times the working size, in overlapping tiles
 
 imports:
   - $import polyp_monai.bundle as polyp
-bundle_root: $polyp.root()
+running: {_target_: polyp_monai.bundle.RunningConfig}
+bundle_root: $@running.root()
 device: $polyp.pick_device(@accelerator)
-network: $polyp.load_weights(@network_def, '/'.join([str(@bundle_root), 'models', @weights])).to(@device)
+network: $polyp.with_weights(@network_def, @bundle_root, @weights).to(@device)
 
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: polyp_monai.bundle.LoadImageRGBd}
-    - {_target_: polyp_monai.bundle.PrepareFramed, size: $@image_size * @tiles, field_of_view: "@field_of_view"}
+    - {_target_: polyp_monai.bundle.LoadImageRGBd, keys: image}
+    - _target_: polyp_monai.bundle.PrepareFramed
+      keys: image
+      size: $@image_size * @tiles
+      field_of_view: "@field_of_view"
 dataset:
   _target_: Dataset
   data: $polyp.list_images(@dataset_dir, @output_dir)
@@ -42,8 +46,13 @@ inferer:
 postprocessing:
   _target_: Compose
   transforms:
-    - {_target_: polyp_monai.bundle.RestoreFramed, threshold: "@threshold"}
-    - {_target_: polyp_monai.bundle.SaveImageMaskd}
+    - _target_: polyp_monai.bundle.RestoreFramed
+      keys: pred
+      threshold: "@threshold"
+      detection_threshold: "@detection_threshold"
+    - {_target_: polyp_monai.bundle.WidthFirstd, keys: pred}
+    - {_target_: polyp_monai.bundle.SaveImageMaskd, keys: pred, output_dir: "@output_dir"}
+handlers: []
 evaluator:
   _target_: SupervisedEvaluator
   device: "@device"
@@ -51,10 +60,12 @@ evaluator:
   network: "@network"
   inferer: "@inferer"
   postprocessing: "@postprocessing"
+  val_handlers: "@handlers"
+save_execute_config: false  # with --tracking, MONAI would upload this config with its paths
 
 initialize:
-  - $polyp.check_settings('inference')
+  - $polyp.check_config(@running)
 inference:
-  - $polyp.require(dataset_dir=@dataset_dir)
+  - $polyp.require(dataset_dir=len(@dataset))
   - $polyp.run_evaluator(@evaluator)
 run: "%inference"

@@ -8,25 +8,30 @@ from torch import Tensor
 from polyp_monai.inference.backends.agreement import BackendError, example_batch, require_agreement
 from polyp_monai.inference.models import StoredModel
 
+_RECORDING = threading.Lock()
+"""PyTorch records one graph at a time in a process."""
+
 
 class CudaGraphBackend:
     def __init__(self, model: StoredModel, device: torch.device) -> None:
         network = model.load().eval().to(device)
         images = example_batch(model.spec.image_size, 2).to(device)
         self._lock = threading.Lock()
-        self._input = images[:1].clone(memory_format=torch.channels_last)
+        layout = torch.channels_last if model.spec.is_own else torch.contiguous_format
+        self._input = images[:1].clone(memory_format=layout)
         try:
             with torch.cuda.device(device), torch.no_grad(), torch.autocast("cuda", torch.float16, cache_enabled=False):
-                # Libraries choose their kernels and allocate on first use, which a graph must not record.
-                warm_up = torch.cuda.Stream()
-                warm_up.wait_stream(torch.cuda.current_stream())
-                with torch.cuda.stream(warm_up):
-                    for _ in range(3):
+                # PyTorch's own capture stream lies on whichever GPU recorded first.
+                stream = torch.cuda.Stream(device)
+                stream.wait_stream(torch.cuda.current_stream(device))
+                with torch.cuda.stream(stream):
+                    for _ in range(3):  # libraries choose kernels and allocate on first use, which must not be recorded
                         network(self._input)
-                torch.cuda.current_stream().wait_stream(warm_up)
+                torch.cuda.current_stream(device).wait_stream(stream)
                 self._graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self._graph):
-                    self._output = network(self._input)
+                # By default, CUDA calls in any other thread would break the recording.
+                with _RECORDING, torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+                    self._output = network(self._input).float()
         except RuntimeError as error:
             raise BackendError(f"This model cannot be recorded as a CUDA graph: {str(error)[:300]}") from error
         self._network = network  # the graph reads its weights
