@@ -36,7 +36,7 @@ class Ladder:
     def of(cls, frame: LabelledFrame, result: Result) -> "Ladder":
         group, boxes = frame.sample.group, frame.sample.kind == "boxes"
         nothing = Outcome.of(np.zeros_like(frame.truth), frame.truth, group, boxes=boxes)
-        regions = [*result.polyps, *getattr(result, "rejected", [])]
+        regions = [*result.polyps, *result.rejected]
         return cls([(math.inf, nothing), *by_threshold(regions, frame.truth, group, boxes)])
 
     def at(self, threshold: float) -> Outcome:
@@ -87,7 +87,7 @@ def calibrate(segmenter: "Segmenter", listing: Listing, rate: float) -> Calibrat
     threshold = choose_threshold(ladders, rate)
     after = [ladder.at(threshold) for ladder in ladders]
     figures = summarize(after, intervals=True)
-    changes = {name: paired_difference(before, after, name) for name in ("false_alarm_rate", "sensitivity", "dice")}
+    changes = {name: _change(before, after, name) for name in ("false_alarm_rate", "sensitivity", "dice")}
     notes = frames.notes + _doubts(figures, polyp_free, rate)
     return Calibration(rate, old_threshold, threshold, summarize(before, intervals=True), figures, changes, notes)
 
@@ -105,6 +105,15 @@ def choose_threshold(ladders: Sequence[Ladder], rate: float) -> float:
             "Check the labels of the polyp-free frames, or fine-tune on such frames."
         )
     return (lowest + min(higher)) / 2
+
+
+def _change(before: list[Outcome], after: list[Outcome], figure: str) -> Difference | None:
+    """A threshold moves every frame's flag the same way, so a rate's interval stops at no change."""
+    paired = paired_difference(before, after, figure)
+    if not paired or figure == "dice" or not paired.difference:
+        return paired
+    low, high = paired.interval
+    return paired._replace(interval=[low, min(high, 0.0)] if paired.difference < 0 else [max(low, 0.0), high])
 
 
 def _require_no_problems(problems: list[str]) -> None:
@@ -129,7 +138,7 @@ def _doubts(figures: dict[str, Any], polyp_free: list[Outcome], rate: float) -> 
 
 def _frames_to_show(rate: float) -> int:
     """About this many separate frames keep the interval below twice the rate."""
-    return math.ceil(8 / rate)
+    return math.ceil(7 / rate)
 
 
 def _percent(rate: float) -> str:

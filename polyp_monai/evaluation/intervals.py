@@ -59,19 +59,7 @@ def rate_interval(events: Sequence[bool], groups: Groups) -> Interval:
     say little about that. So the interval is averaged over every degree of likeness that the counts allow, and it stays
     wide where resampling would give it no width at all.
     """
-    numbers = number_groups(groups)
-    sizes, counts = np.bincount(numbers), np.bincount(numbers, events)
-    frames = sizes.sum()
-    rate = counts.sum() / frames
-    effective = frames / (1 + (sizes @ sizes / frames - 1) * _CORRELATIONS)
-    weights = _weigh_correlations(sizes, counts)
-
-    def lower_end(share: float) -> float:
-        if not share:
-            return 0.0
-        return brentq(lambda end: weights @ betainc(share * effective, (1 - share) * effective + 1, end) - _TAIL, 0, 1)
-
-    return [lower_end(rate), 1 - lower_end(1 - rate)]
+    return _exact_interval(float(np.mean(events)), *_effective_frames(events, groups))
 
 
 def rate_difference_interval(first: Sequence[bool], second: Sequence[bool], groups: Groups) -> Interval:
@@ -82,8 +70,9 @@ def rate_difference_interval(first: Sequence[bool], second: Sequence[bool], grou
     """
     change = np.subtract(second, first, dtype=int)
     gained, lost = float(np.mean(change > 0)), float(np.mean(change < 0))
-    gained_low, gained_high = rate_interval((change > 0).tolist(), groups)
-    lost_low, lost_high = rate_interval((change < 0).tolist(), groups)
+    effective = _effective_frames((change != 0).tolist(), groups)
+    gained_low, gained_high = _exact_interval(gained, *effective)
+    lost_low, lost_high = _exact_interval(lost, *effective)
     # No frame is both gained and lost, so the two shares err in opposite directions.
     opposition = np.sqrt(gained * lost / ((1 - gained) * (1 - lost))) if gained and lost else 0
 
@@ -95,12 +84,26 @@ def rate_difference_interval(first: Sequence[bool], second: Sequence[bool], grou
     return [max(low, -1.0), min(high, 1.0)]
 
 
-def _weigh_correlations(sizes: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The probability of each of `_CORRELATIONS`, given the events that each group had, by a beta-binomial model."""
+def _exact_interval(rate: float, frames: np.ndarray, weights: np.ndarray) -> Interval:
+    """Clopper and Pearson's, for a number of frames that is each of `frames` with the probability in `weights`."""
+
+    def lower_end(share: float) -> float:
+        if not share:
+            return 0.0
+        return brentq(lambda end: weights @ betainc(share * frames, (1 - share) * frames + 1, end) - _TAIL, 0, 1)
+
+    return [lower_end(rate), 1 - lower_end(1 - rate)]
+
+
+def _effective_frames(events: Sequence[bool], groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """How many separate frames these are worth at each of `_CORRELATIONS`, and its beta-binomial probability."""
+    numbers = number_groups(groups)
+    sizes, counts = np.bincount(numbers), np.bincount(numbers, events)
+    frames = sizes.sum() / (1 + (sizes @ sizes / sizes.sum() - 1) * _CORRELATIONS)
     concentration = 1 / _CORRELATIONS - 1
     alpha, beta = np.outer(_RATES, concentration), np.outer(1 - _RATES, concentration)
     likelihood = -len(sizes) * betaln(alpha, beta)
     kinds, repeats = np.unique(np.column_stack([counts, sizes - counts]), axis=0, return_counts=True)
     for (with_event, without), repeat in zip(kinds, repeats, strict=True):
         likelihood += repeat * betaln(alpha + with_event, beta + without)
-    return softmax(likelihood).sum(axis=0)
+    return frames, softmax(likelihood).sum(axis=0)

@@ -85,10 +85,14 @@ def test_training_images_are_left_out_under_any_name_and_for_both_models(phantom
 
 
 def test_a_calibrated_bundle_gives_the_printed_figures_and_can_be_loosened_again(site, bundle, tmp_path, capsys):
+    exact = ["--backend", "torch"]
+
     def calibrated(model, rate):
         output = tmp_path / f"at {rate}"
-        promised = figures_of(tmp_path, "calibrate", site, "--model", model, "--false-alarms", rate, "-o", output)
-        measured = figures_of(tmp_path, "evaluate", site, "--model", output)["pooled"]
+        promised = figures_of(
+            tmp_path, "calibrate", site, "--model", model, "--false-alarms", rate, "-o", output, *exact
+        )
+        measured = figures_of(tmp_path, "evaluate", site, "--model", output, *exact)["pooled"]
         assert {key: measured[key] for key in promised["after"]} == promised["after"]
         assert rate - 1 / 48 < measured["false_alarm_rate"] <= rate
         return output, promised
