@@ -2,6 +2,7 @@
 
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from polyp_monai.cli.shared import (
     DATA_HELP,
@@ -15,16 +16,23 @@ from polyp_monai.cli.shared import (
 )
 from polyp_monai.errors import UsageError
 
+if TYPE_CHECKING:
+    from polyp_monai import Segmenter
+    from polyp_monai.evaluation.scoring import Evaluation
+
+_FRAME_RATE = 10
 _GROUPS_PRINTED = 30
 """A longer table would push the other figures off the screen. The report and the JSON have it."""
 
 
 def add_commands(commands: Commands) -> None:
     parser = add_command(commands, evaluate, "measure a model, or compare two, on labelled data")
-    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help=DATA_HELP)
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help=f"{DATA_HELP}, or a labelled video")
     add_model_options(parser)
     models = parser.add_argument_group(conflict_handler="resolve")
     models.add_argument("--model", action="append", help=f"{MODEL_HELP}; give it twice to compare two")
+    parser.add_argument("--sequences", action="store_true", help="take each folder as the frames of one video")
+    parser.add_argument("--fps", type=frame_rate, metavar="RATE", help=f"their frames a second (default {_FRAME_RATE})")
     parser.add_argument("--keep-trained", action="store_true", help="also score images that the model trained on")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures here")
     parser.add_argument("-o", "--output", type=Path, metavar="OUT", help="write a report and a CSV per image here")
@@ -50,22 +58,25 @@ def fraction(text: str) -> float:
     return value
 
 
+def frame_rate(text: str) -> float:
+    value = float(text)
+    if not 0 < value <= 1000:
+        raise ArgumentTypeError(f"must be above 0 and at most 1000 frames a second, not {text}")
+    return value
+
+
 def evaluate(arguments: Namespace) -> int:
     models = arguments.model or ["accurate"]
     if len(models) > 2:
         raise UsageError(f"--model is given {len(models)} times. Two models are compared at a time.")
 
     from polyp_monai.evaluation.comparison import Comparison
-    from polyp_monai.evaluation.scoring import evaluate_together
     from polyp_monai.evaluation.tables import group_table, summary_tables
-    from polyp_monai.evaluation.unseen import list_sets
     from polyp_monai.reports.evaluation import check_folder, write_evaluation
 
-    listing = list_sets(arguments.data)
     if arguments.output:
         check_folder(arguments.output)
-    segmenters = [open_segmenter(Namespace(**vars(arguments) | {"model": model})) for model in models]
-    evaluations = evaluate_together(segmenters, listing, arguments.keep_trained)
+    evaluations = _evaluate_models(models, arguments)
     evaluation = evaluations[0]
     comparison = None
     if len(evaluations) == 2:
@@ -76,7 +87,7 @@ def evaluate(arguments: Namespace) -> int:
     summary = (comparison or evaluation).summary()
     tables = summary_tables(summary)
     groups = group_table(summary)
-    if 0 < len(groups.rows) <= _GROUPS_PRINTED:
+    if 0 < len(groups.rows) <= _GROUPS_PRINTED and not evaluation.sequences:
         tables.insert(0, groups)
     print(*tables, sep="\n\n")
     _print_notes(evaluation.notes)
@@ -86,6 +97,25 @@ def evaluate(arguments: Namespace) -> int:
         print(f"\nOpen {arguments.output / 'report.html'}")
     print_lines("error", evaluation.problems)
     return int(bool(evaluation.problems))
+
+
+def _evaluate_models(models: list[str], arguments: Namespace) -> list["Evaluation"]:
+    from polyp_monai.evaluation.recordings import is_recording, list_recordings
+    from polyp_monai.evaluation.scoring import evaluate_together
+    from polyp_monai.evaluation.sequences import evaluate_sequences
+    from polyp_monai.evaluation.unseen import list_sets
+
+    def segmenters() -> list["Segmenter"]:
+        return [open_segmenter(Namespace(**vars(arguments) | {"model": model})) for model in models]
+
+    videos = [is_recording(source) for source in arguments.data]
+    if arguments.sequences or all(videos):
+        recordings, listing = list_recordings(arguments.data, arguments.fps or _FRAME_RATE)
+        return evaluate_sequences(segmenters(), recordings, listing, arguments.keep_trained)
+    if any(videos) or arguments.fps:
+        raise UsageError("Add --sequences if the folders hold consecutive frames. Evaluate stills apart from videos.")
+    listing = list_sets(arguments.data)
+    return evaluate_together(segmenters(), listing, arguments.keep_trained)
 
 
 def calibrate(arguments: Namespace) -> int:

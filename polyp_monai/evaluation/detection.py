@@ -49,16 +49,22 @@ def _filled(box: Box) -> Polyp:
     return Polyp(box, np.ones((bottom - top, right - left), bool), 1.0)
 
 
-def overlaps(labelled: Sequence[Polyp], predicted: Sequence[Polyp], shape: tuple[int, ...]) -> np.ndarray:
-    """The IoU of each labelled polyp, in the rows, with each predicted one."""
-    iou = np.zeros((len(labelled), len(predicted)))
+def shared_pixels(labelled: Sequence[Polyp], predicted: Sequence[Polyp], shape: tuple[int, ...]) -> np.ndarray:
+    """How many pixels each labelled polyp, in the rows, shares with each predicted one."""
+    shared = np.zeros((len(labelled), len(predicted)))
     for row, truth in enumerate(labelled):
         mask = paint([truth], shape)
         for column, guess in enumerate(predicted):
             left, top, right, bottom = guess.box
-            shared = np.count_nonzero(mask[top:bottom, left:right] & guess.region)
-            iou[row, column] = shared / (truth.area + guess.area - shared)
-    return iou
+            shared[row, column] = np.count_nonzero(mask[top:bottom, left:right] & guess.region)
+    return shared
+
+
+def overlaps(labelled: Sequence[Polyp], predicted: Sequence[Polyp], shape: tuple[int, ...]) -> np.ndarray:
+    """The IoU of each labelled polyp, in the rows, with each predicted one."""
+    shared = shared_pixels(labelled, predicted, shape)
+    areas = np.add.outer([polyp.area for polyp in labelled], [polyp.area for polyp in predicted])
+    return shared / (areas - shared)
 
 
 def box_overlaps(labelled: Sequence[Polyp], predicted: Sequence[Polyp]) -> np.ndarray:

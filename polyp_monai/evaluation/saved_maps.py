@@ -6,11 +6,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-from polyp_monai.data.pairing import find_masks, pair_by_name, pictures
+from polyp_monai.data.folders import pair_by_name, pictures
+from polyp_monai.data.pairing import find_masks, read_truth
+from polyp_monai.data.samples import Sample
 from polyp_monai.errors import MediaError, PolypError
 from polyp_monai.evaluation import protocol
 from polyp_monai.evaluation.overlap import dice
-from polyp_monai.media.masks import read_mask, read_plane
+from polyp_monai.media.masks import read_plane
 from polyp_monai.media.pixels import reading, to_rgb
 from polyp_monai.parallel import thread_map
 
@@ -40,10 +42,10 @@ def score_maps(predictions: Path, masks: Path) -> dict[str, Any]:
     }
 
 
-def _score(map_path: Path, mask_path: Path) -> tuple[protocol.ProtocolScore, float] | str | None:
+def _score(map_path: Path, mask: Path | Sample) -> tuple[protocol.ProtocolScore, float] | str | None:
     """The scores, or why there are none. None for an empty mask, on which the protocol is undefined."""
     try:
-        truth = read_mask(mask_path)
+        truth = read_truth(mask)
         with reading(map_path):
             plane = read_plane(map_path)
             saved = plane if plane.ndim == 2 and plane.dtype == np.uint8 else to_rgb(plane).max(axis=2)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polyp_monai.data.samples import Listing, Sample
+from polyp_monai.data.samples import Listing, Sample, read_sample
 from polyp_monai.evaluation import protocol
 from polyp_monai.evaluation.detection import (
     Region,
@@ -22,7 +22,7 @@ from polyp_monai.evaluation.operating import frame_score, summarize_curve
 from polyp_monai.evaluation.outcomes import Outcome, summarize
 from polyp_monai.evaluation.unseen import LabelledFrame, UnseenFrames, list_sets, segment  # noqa: F401
 from polyp_monai.inference.findings import Result
-from polyp_monai.media.sources import open_source, read_image
+from polyp_monai.media.sources import open_source
 from polyp_monai.media.view import View
 from polyp_monai.parallel import thread_map
 
@@ -62,7 +62,7 @@ class ImageScore:
     def of(cls, sample: Sample, result: Result, truth: np.ndarray) -> "ImageScore":
         boxes = sample.kind == "boxes"
         labelled = labelled_polyps(truth, sample.boxes)
-        score = frame_score([*result.polyps, *getattr(result, "rejected", [])], truth)
+        score = frame_score([*result.polyps, *result.rejected], truth)
         outcome = Outcome.of(result.mask, truth, sample.group, score, boxes=boxes)
         return cls(
             sample,
@@ -108,7 +108,7 @@ class ImageScore:
 
     def read_frame(self) -> np.ndarray:
         if self.frame is None:
-            return read_image(self.sample.image)
+            return read_sample(self.sample)[0]
         with closing(open_source(self.sample.image, start=self.frame).frames) as frames:
             return next(frames).pixels
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from polyp_monai.evaluation.comparison import INTERVAL_KEYS, Difference
 from polyp_monai.evaluation.gate import Check
 from polyp_monai.evaluation.protocol import METRICS
+from polyp_monai.evaluation.timelines import COUNTS
 
 PROTOCOL_COLUMNS = ["mDice", "mIoU", "weighted F", "S", "max E", "MAE"]
 TITLES = {"dice": "Dice", "sensitivity": "sensitivity", "false_alarm_rate": "false alarms"}
@@ -46,7 +47,9 @@ def cells(figures: Figures, *names: str) -> list[str]:
 
 def summary_tables(summary: Figures) -> list[Table]:
     """The tables that have rows. With two models, each has a row for A and one for B, and the differences follow."""
-    makers = (_overlap_table, _frame_table, _detection_table, _protocol_table, _size_table, _sequence_table)
+    makers = [_overlap_table, _frame_table, _detection_table, _protocol_table, _size_table]
+    if "sequences" in summary:
+        makers += [_tracking_table, _sequence_table]
     tables = [make(summary) for make in makers]
     if "second" in summary:
         tables = [_side_by_side(table, make(summary["second"])) for table, make in zip(tables, makers, strict=True)]
@@ -157,16 +160,22 @@ def _size_table(summary: Figures) -> Table:
     return Table("Per polyp", ["set", "size", "labelled", "predicted", "Dice", "sensitivity", "precision"], rows)
 
 
+def _tracking_table(summary: Figures) -> Table:
+    rows = []
+    for key, name in (("untracked", "each alone"), ("tracked", "tracked")):
+        figures = summary["sequences"][key]
+        rows.append([name, *cells(figures, *TITLES), str(figures["false_region_frames"])])
+    return Table("With and without tracking", ["frames", *TITLES.values(), "frames with a false region"], rows)
+
+
 def _sequence_table(summary: Figures) -> Table:
-    sequences = summary.get("sequences")
-    named = list(sequences["by_sequence"].items()) if sequences else []
+    named = list(summary["sequences"]["by_sequence"].items())
     if len(named) > 1:
         named.append(("all sequences", summary["sequences"]))
-    counts = ("frames", "polyps", "found", "findings", "false_findings", "repeated_findings")
     rows = []
     for name, figures in named:
         delay = figures["seconds_to_first_detection"]
-        rows.append([name, *(str(figures[key]) for key in counts), "-" if delay is None else f"{delay:.2f} s"])
+        rows.append([name, *(str(figures[key]) for key in COUNTS), "-" if delay is None else f"{delay:.2f} s"])
     columns = ["sequence", "frames", "polyps", "found", "findings", "false", "repeated", "to first detection"]
     return Table("Per sequence", columns, rows)
 

@@ -1,6 +1,5 @@
 """Reading labelled frames to judge models on, without those that the models trained on."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from polyp_monai.data.checks import image_hash
 from polyp_monai.data.pairing import find_samples
 from polyp_monai.data.samples import Listing, Sample, read_sample
 from polyp_monai.errors import MediaError, PolypError
@@ -70,7 +70,7 @@ class UnseenFrames:
         return sample if self.is_trained(pixels) else LabelledFrame(sample, pixels, truth)
 
     def is_trained(self, pixels: np.ndarray) -> bool:
-        digest = hashlib.sha256(pixels.data).hexdigest()
+        digest = image_hash(pixels)
         return any(model.trained_on(digest) for model in self.models)
 
     @property
