@@ -38,8 +38,8 @@ class Timeline:
         if self._unplaced is None:
             self._unplaced = self._following("damaged", 1)
 
-    def note_skipped_bytes(self) -> None:
-        """The container passed over part of the file. That is damage only if a gap follows."""
+    def distrust_gaps(self) -> None:
+        """Something, such as bytes that were passed over, is damage if a gap follows, and otherwise harmless."""
         self._watched = _REORDERED
 
     def advance(self, stamp: Fraction | None, damaged: bool, key_frame: bool) -> None:

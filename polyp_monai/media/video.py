@@ -139,8 +139,9 @@ def _packets(container: Any, stream: Any, timeline: Timeline) -> Iterator[Any]:
                     continue
                 failures = 0
                 if packet.stream is stream:
-                    if skips_silently and expected is not None and (packet.pos or 0) > expected:
-                        timeline.note_skipped_bytes()
+                    skipped = skips_silently and expected is not None and (packet.pos or 0) > expected
+                    if skipped or container.format.name == "mxf":  # whose frame rate never varies
+                        timeline.distrust_gaps()
                     expected = packet.pos
                     yield packet
                 if expected is not None:
@@ -193,7 +194,7 @@ def _display(stream: Any, matrix: tuple[int, ...]) -> Display:
 
 
 def _frames_short(container: Any, stream: Any, last: Any, timeline: Timeline) -> int:
-    """How many frames the header promises after the `last`. A few are rounding."""
+    """How many frames the header promises after the `last`. A few are rounding, except in MXF, which counts them."""
     declared = _declared_seconds(container, stream)
     if declared > MAX_FRAMES * timeline.step:  # a recorder that cannot seek leaves a huge number there
         return 0
@@ -202,7 +203,7 @@ def _frames_short(container: Any, stream: Any, last: Any, timeline: Timeline) ->
     if container.format.name != "avi":
         reached = max(reached, _stamp(container, stream, last) or reached)
     short = float((declared - float(reached + shown)) / timeline.step)
-    return round(short) if short > 3 else 0
+    return round(short) if short > 3 or container.format.name == "mxf" else 0
 
 
 def _declared_seconds(container: Any, stream: Any) -> float:

@@ -62,10 +62,11 @@ def test_one_bad_frame(tmp_path, name, codec, number):
     assert len(frames) >= (39 if codec == "mjpeg" else 30)
 
 
-def test_a_matroska_block_that_the_reader_passes_over(tmp_path):
-    path = write_video(tmp_path / "a.mkv", FRAMES, coding={"g": "10"}, cluster_time_limit="300")
+@pytest.mark.parametrize(("name", "codec", "header"), [("a.mkv", "libx264", 7), ("a.mxf", "mpeg2video", 20)])
+def test_a_block_that_the_container_passes_over(tmp_path, name, codec, header):
+    path = write_video(tmp_path / name, FRAMES, codec, coding={"g": "10"}, cluster_time_limit="300")
     sound = read_all(path)[0]
-    zero_frame(path, 14, before=7)
+    zero_frame(path, 14, before=header)
     assert assert_all_is_accounted_for(path, sound)[-1].number == 39
 
 
