@@ -4,14 +4,17 @@ import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from polyp_monai.errors import MediaError, PolypError, UsageError
-from polyp_monai.media.files import SOURCE_SUFFIXES, suffix, walk, without_suffix
-from polyp_monai.media.sources import is_dicom
+from polyp_monai.batch.outputs import JOURNAL_FILE, OUTPUT_FILES, OUTPUT_FOLDERS, PART_OF_A_RECORDING, REVIEW_ENTRIES
+from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.media.files import walk, without_suffix
+from polyp_monai.media.sources import why_not_source
 
-OUTPUT_FOLDERS = ("masks", "probabilities", "overlays", "dicom")
-OUTPUT_FILES = ("results.jsonl", "findings.jsonl", "coco.json", "report.html")
+Found = dict[str, tuple[Path, str]]
+"""For each file's path: its path below the folder it was found in, and that folder's name."""
+_RESULT_ENTRIES = frozenset((*OUTPUT_FOLDERS, *OUTPUT_FILES, *REVIEW_ENTRIES))
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,55 +26,85 @@ class Input:
     name: str
 
 
-def find_inputs(
-    inputs: Sequence[Path], output: Path, named: dict[str, str] | None = None, dicom_only: bool = False
-) -> tuple[list[Input], list[str]]:
-    """The files to segment, and a sentence for each other file. No two share a name, whatever the letter case.
+def find_inputs(inputs: Sequence[Path], output: Path) -> tuple[list[Input], list[str]]:
+    """The files to segment into a new folder, and a sentence for each other file."""
+    found, skipped = find_files(inputs, output)
+    return with_names(found, {}), skipped
 
-    Args:
-        output: its result folders are never read, so results cannot become inputs or replace them.
-        named: the names that files already have in `output`, by path.
+
+def find_files(inputs: Sequence[Path], output: Path, dicom_only: bool = False) -> tuple[Found, list[str]]:
+    """The files to segment, and a sentence for each other file.
+
+    The results in `output`, and those of other batches below an input folder, never become inputs.
     """
     output = output.resolve()
     results = tuple(f"{output / folder}{os.sep}" for folder in OUTPUT_FOLDERS)
-    found: dict[str, tuple[Path, str]] = {}
+    found: Found = {}
     skipped = []
     for given in inputs:
         if not given.exists():
-            raise UsageError(f"{given} does not exist")
+            raise UsageError(f"{given}: {why_not_source(given) or 'there is no such file'}")
         root = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
         if f"{root}{os.sep}".startswith(results):
             raise UsageError(f"{given} lies where the results would be written. Choose another output folder.")
         if not root.is_dir():
             found.setdefault(str(root), (Path(root.name), root.parent.name))
             continue
-        for path in walk(root):
-            if str(path).startswith(results) or (path.name in OUTPUT_FILES and path.parent == output):
-                continue
-            if _is_source(path, dicom_only):
-                found.setdefault(str(path), (path.relative_to(root), root.name))
+        for path in _outside_results(root, output):
+            if reason := why_not_source(path, dicom_only):
+                skipped.append(f"{path}: {reason}")
             else:
-                skipped.append(f"{path}: is not {'DICOM' if dicom_only else 'a kind of file that can be segmented'}")
+                found.setdefault(str(path), (path.relative_to(root), root.name))
     if not found:
-        raise PolypError(f"No image, video, DICOM or NIfTI file in {', '.join(map(str, inputs))}")
-    return list(_with_names(found, named or {})), skipped
+        first = f" ({skipped[0]})" if skipped else ""
+        raise PolypError(f"No image, video, DICOM or NIfTI file in {', '.join(map(str, inputs))}{first}")
+    return found, skipped
 
 
-def _is_source(path: Path, dicom_only: bool) -> bool:
-    try:
-        return (suffix(path) in SOURCE_SUFFIXES and not dicom_only) or is_dicom(path)
-    except MediaError:
-        return True  # so that it is reported as unreadable
+def _outside_results(root: Path, output: Path) -> Iterator[Path]:
+    @cache
+    def is_result(entry: Path) -> bool:
+        if entry == root:
+            return False
+        if entry.name in _RESULT_ENTRIES and (entry.parent == output or (entry.parent / JOURNAL_FILE).exists()):
+            return True
+        return is_result(entry.parent)
+
+    return (path for path in walk(root) if not is_result(path if path.name in _RESULT_ENTRIES else path.parent))
 
 
-def _with_names(found: dict[str, tuple[Path, str]], named: dict[str, str]) -> Iterator[Input]:
-    names, taken = dict(named), {name.casefold() for name in named.values()}
+class _Names:
+    """The names in use. `clip` and `clip/frame-000000` exclude each other, since a video's masks are named so."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names: set[str] = set()
+        self._recordings: set[str] = set()
+        for name in names:
+            self.add(name)
+
+    def add(self, name: str) -> None:
+        self._names.add(name.casefold())
+        self._recordings.add(_recording_of(name))
+
+    def is_free(self, name: str) -> bool:
+        folded = name.casefold()
+        return folded not in self._names and folded not in self._recordings and _recording_of(name) not in self._names
+
+
+def _recording_of(name: str) -> str:
+    folder, _, last = name.casefold().rpartition("/")
+    return folder if PART_OF_A_RECORDING.fullmatch(last) else ""
+
+
+def with_names(found: Found, named: dict[str, str]) -> list[Input]:
+    """No two files share a name, whatever the letter case. `named` has those given earlier, by path."""
+    names, taken = dict(named), _Names(named.values())
     # A PNG has the first claim on the mask of its own name.
     for path in sorted(found, key=lambda path: not path.lower().endswith(".png")):
         if path not in names:
-            names[path] = next(name for name in _candidates(*found[path]) if name.casefold() not in taken)
-            taken.add(names[path].casefold())
-    return (Input(path, _shown(relative, names[path]), names[path]) for path, (relative, _) in found.items())
+            names[path] = next(filter(taken.is_free, _candidates(*found[path])))
+            taken.add(names[path])
+    return [Input(path, _shown(relative, names[path]), names[path]) for path, (relative, _) in found.items()]
 
 
 def _candidates(relative: Path, folder: str) -> Iterable[str]:

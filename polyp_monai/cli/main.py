@@ -6,7 +6,10 @@ from collections.abc import Sequence
 
 from polyp_monai import __version__
 from polyp_monai.cli import data, demo, deploy, evaluation, label, pacs, prediction, registry, training
-from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.cli.interrupts import INTERRUPTED, end_soon_after_ctrl_c
+from polyp_monai.errors import PolypError, UsageError, is_disk_full
+
+_SAFE_TO_KILL = ("predict", "evaluate")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -25,11 +28,14 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when everything was done, 1 when some input failed, and 2 for wrong usage."""
     arguments = build_parser().parse_args(argv)
+    if argv is None and arguments.run.__name__ in _SAFE_TO_KILL:
+        end_soon_after_ctrl_c()
     try:
         return arguments.run(arguments)
-    except (PolypError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (PolypError, OSError, FloatingPointError) as error:
+        advice = ". The disk is full: make room and repeat the command." if is_disk_full(error) else ""
+        print(f"error: {error}{advice}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("Stopped. Repeat a train or predict command to continue it.", file=sys.stderr)
-        return 130
+        return INTERRUPTED

@@ -1,6 +1,6 @@
 """The commands that run a model on images and video."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from polyp_monai.cli.shared import Commands, add_command, add_model_options, open_segmenter, print_lines
@@ -15,16 +15,35 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--probabilities", action="store_true", help="write probability maps")
     parser.add_argument("--coco", action="store_true", help="write coco.json")
     parser.add_argument("--no-tracking", action="store_true", help="judge each video frame alone")
+    _add_field_of_view(parser)
+
+
+def _add_field_of_view(parser: ArgumentParser) -> None:
+    summary = "where the endoscope's picture lies, in pixels; by default it is found"
+    parser.add_argument("--field-of-view", type=_box, metavar="LEFT,TOP,RIGHT,BOTTOM", help=summary)
+
+
+def _box(text: str) -> tuple[int, int, int, int]:
+    try:
+        left, top, right, bottom = map(int, text.split(","))
+    except ValueError:
+        raise ArgumentTypeError(f"give four whole numbers, such as 560,0,1910,1080, not {text!r}") from None
+    if not (0 <= left < right and 0 <= top < bottom):
+        raise ArgumentTypeError(f"{text} is no box: left and top must be 0 or more, and less than right and bottom")
+    return left, top, right, bottom
 
 
 def predict(arguments: Namespace) -> int:
     from polyp_monai.batch.predict import predict
     from polyp_monai.batch.writer import Options
 
-    options = Options(arguments.probabilities, arguments.overlays, not arguments.no_tracking)
+    options = Options(arguments.probabilities, arguments.overlays, not arguments.no_tracking, arguments.field_of_view)
     outcome = predict(open_segmenter(arguments), arguments.inputs, arguments.output, options, arguments.coco)
     print_lines("skipped", outcome.skipped)
+    print_lines("unusable", outcome.unusable)
     print_lines("error", outcome.errors)
+    if outcome.forgotten:
+        print(f"Removed the results of {outcome.forgotten} input(s) that were deleted, renamed or moved.")
     print(
         f"{outcome.segmented} file(s) segmented, {outcome.done_earlier} done earlier, {len(outcome.skipped)} skipped, "
         f"{len(outcome.errors)} failed. Open {arguments.output / 'report.html'}"

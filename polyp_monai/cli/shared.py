@@ -35,11 +35,11 @@ def add_command(commands: Commands, run: Callable[[Namespace], int], summary: st
     return parser
 
 
-def open_segmenter(arguments: Namespace) -> "Segmenter":
+def open_segmenter(arguments: Namespace, throughput: bool = True) -> "Segmenter":
     from polyp_monai import Segmenter
 
     options = {name: getattr(arguments, name) for name in ("device", "threshold", "tiles", "backend")}
-    segmenter = Segmenter.load(arguments.model, throughput=True, **options)
+    segmenter = Segmenter.load(arguments.model, throughput=throughput, **options)
     print(f"Model {segmenter.model.name}, back end {segmenter.backend} on {segmenter.device}", flush=True)
     return segmenter
 

@@ -92,7 +92,8 @@ class Finding:
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Finding":
-        return cls(**state | {"best": unpack(state["best"])})
+        values: dict[str, Any] = {**state, "best": unpack(state["best"])}
+        return cls(**values)
 
 
 def pack(polyp: Polyp) -> list[Any]:

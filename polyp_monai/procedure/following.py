@@ -144,14 +144,21 @@ class Tracker:
             for track in self.tracks
             if track.finding
         ]
-        counts = [self.numbered, self._frames, self._pictures]
-        findings = [finding.state() for finding in self._open]
-        return {"time": self._time, "steps": list(self._steps), "counts": counts, "open": findings, "tracks": tracks}
+        return {
+            "time": self._time,
+            "steps": list(self._steps),
+            "frames": self._frames,
+            "pictures": self._pictures,
+            "findings": self.numbered,
+            "open": [finding.state() for finding in self._open],
+            "tracks": tracks,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self._time = state["time"]
         self._steps.extend(state["steps"])
-        self.numbered, self._frames, self._pictures = state["counts"]
+        self._frames, self._pictures = state["frames"], state["pictures"]
+        self.numbered = state["findings"]
         self._open = [Finding.restored(finding) for finding in state["open"]]
         self.findings = list(self._open)
         by_number = {finding.number: finding for finding in self._open}

@@ -4,25 +4,22 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from polyp_monai.batch.inputs import _with_names
-from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.batch.inputs import with_names
+from polyp_monai.batch.journal import Journal
+from polyp_monai.data.phantoms import make_phantom, on_screen
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.sources import open_source
 from polyp_monai.media.stills import write_still
-from tests.support import cli, drifting_frames, records, write_video
-
-
-@pytest.fixture
-def predict(bundle, tmp_path):
-    return lambda *words, out=tmp_path / "out": cli("predict", *words, "-o", out, "--model", bundle)
+from polyp_monai.reports.previews import view_of
+from tests.support import drifting_frames, records, write_video
 
 
 def test_every_file_gets_its_own_result(predict, segmenter, tmp_path):
@@ -56,14 +53,16 @@ def test_every_file_gets_its_own_result(predict, segmenter, tmp_path):
     st.lists(
         st.tuples(
             st.sampled_from("xy"),
-            st.sampled_from(["a", "A", "a.png", "x/a", "a-2"]),
+            st.sampled_from(["a", "A", "a.png", "x/a", "a-2", "a/frame-000000"]),
             st.sampled_from([".png", ".jpg", ""]),
         )
     )
 )
 def test_no_two_inputs_share_a_name(files):
     found = {f"/{folder}/{stem}{end}": (Path(stem + end), folder) for folder, stem, end in files}
-    assert len({file.name.casefold() for file in _with_names(found, {})}) == len(found)
+    names = {file.name.casefold() for file in with_names(found, {})}
+    assert len(names) == len(found)
+    assert not names & {f"{name}/frame-000000" for name in names}
 
 
 def test_labels_and_inputs_are_never_written_over(predict, phantoms, tmp_path, capsys):
@@ -115,6 +114,12 @@ def test_a_video_gives_findings_and_an_overlay_with_its_timing(predict, tmp_path
     assert predict(video, "--overlays") == predict(video, "--no-tracking", out=tmp_path / "raw") == 0
     for folder, expected in (("out", [*range(12, 22)]), ("raw", [3, *range(12, 22)])):
         assert [line["frame"] for line in records(tmp_path / folder / "results.jsonl") if line["polyps"]] == expected
+    assert [path.stem for path in sorted(tmp_path.glob("out/masks/clip/*"))] == [
+        f"frame-{n:06d}" for n in range(12, 22)
+    ]
+    assert [line["mask"] is None for line in records(tmp_path / "out/results.jsonl")] == [
+        n not in range(12, 22) for n in range(25)
+    ]
     (finding,) = records(tmp_path / "out/findings.jsonl")
     assert (finding["first_time"], finding["last_time"]) == (times[12] / 1000, times[21] / 1000)
     assert [frame.time * 1000 for frame in open_source(tmp_path / "out/overlays/clip.mp4").frames] == times
@@ -127,4 +132,60 @@ def test_a_truncated_video_keeps_what_was_read_and_fails(predict, tmp_path):
     *frames, last = records(tmp_path / "out/results.jsonl")
     assert 10 < len(frames) < 30
     assert last["status"] == "error"
+    assert last["lost"][-1]["cause"] == "cut short"
     assert len(records(tmp_path / "out/findings.jsonl")) == 1
+
+
+def test_coco_names_pictures_that_exist(predict, tmp_path):
+    def pictures(root):
+        images = json.loads((tmp_path / "out/coco.json").read_text())["images"]
+        assert all(Image.open(root / one["file_name"]).size == (one["width"], one["height"]) for one in images)
+        return len(images)
+
+    write_still(tmp_path / "in/deep/a.png", make_phantom(0)[0])
+    assert predict(tmp_path / "in", "--coco") == 0
+    assert pictures(tmp_path / "in") == 1
+    write_video(tmp_path / "in/clip.mp4", drifting_frames(12) + [make_phantom(1, polyps=0)[0]] * 5)
+    assert predict(tmp_path / "in") == 0
+    assert pictures(tmp_path / "out") == 13
+
+
+def test_no_picture_shows_the_screen_around_the_view(predict, tmp_path):
+    screens = [on_screen(frame, 0)[0][::2, ::2] for frame in drifting_frames(10)]
+    write_still(tmp_path / "in/a.png", screens[0])
+    write_video(tmp_path / "in/clip.mp4", screens)
+    assert screens[0][:, :270].max() > 200
+    assert predict(tmp_path / "in", "--overlays", "--coco") == 0
+    paths = [*tmp_path.glob("out/overlays/*"), *tmp_path.glob("out/saved-frames/**/*.jpg")]
+    assert len(paths) == 13
+    assert all(frame.pixels[:, :270].max() < 10 for path in paths for frame in open_source(path).frames)
+    with closing(Journal.read(tmp_path / "out")) as journal:
+        for kind in ("image", "finding"):
+            ((_, preview),) = journal.ranked(kind, 1)
+            assert view_of(preview, 960, 540).left > 270
+
+
+def test_a_stated_field_of_view_is_used_and_must_fit(predict, tmp_path, capsys):
+    pairs = [np.hstack([make_phantom(2)[0], frame]) for frame in drifting_frames(10)]
+    write_still(tmp_path / "in/a.png", pairs[0])
+    write_video(tmp_path / "in/clip.mp4", pairs)
+    write_still(tmp_path / "in/small.png", make_phantom(2)[0])
+    write_video(tmp_path / "in/small.mp4", drifting_frames(2))
+    assert predict(tmp_path / "in", "--field-of-view", "200,0,400,160") == 1
+    lines = records(tmp_path / "out/results.jsonl")
+    assert [line["polyps"][0]["box"][0] > 200 for line in lines[:11]] == [True] * 11
+    assert all(f"{line['source']}: the field of view" in line["error"] for line in lines[11:])
+    assert len(lines) == 13
+    assert predict(tmp_path / "in") == 1
+    assert "another setting for field of view" in capsys.readouterr().err
+
+
+def test_an_unusable_picture_is_called_so(predict, tmp_path, capsys):
+    black = np.zeros((160, 200, 3), np.uint8)
+    write_still(tmp_path / "in/a.png", black)
+    write_video(tmp_path / "in/clip.mp4", [black] * 5 + drifting_frames(15))
+    assert predict(tmp_path / "in") == 0
+    still = records(tmp_path / "out/results.jsonl")[0]
+    assert (still["usable"], still["reason"], still["polyps"]) == (False, "dark", [])
+    assert records(tmp_path / "out/videos.jsonl")[0]["usable_share"] == 0.75
+    assert "75% of 20 frames are usable (5 dark)" in capsys.readouterr().err
