@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Commands = Any
 """What `ArgumentParser.add_subparsers` returns."""
 MODEL_HELP = "accurate (the default), realtime, a bundle folder or models:/NAME@ALIAS"
-DATA_HELP = "a folder with images/ and masks/, or a CSV manifest"
+DATA_HELP = "a folder with images/ and masks/, a CSV manifest, or an export as COCO, YOLO, labelme, VOC or nnU-Net"
 
 
 def add_model_options(parser: ArgumentParser) -> None:

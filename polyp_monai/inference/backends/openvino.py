@@ -66,11 +66,14 @@ class OpenVinoBackend:
         self._size = model.spec.image_size
         entry = CacheEntry(f"{model.digest[:32]}-{__version__}-{self._openvino.__version__.split('-')[0]}")
         facts = entry.read()
+        converted: Any = str(entry.model)
         if facts is None:
-            converted, facts = self._convert(model), {}
-            entry.write(lambda path: self._openvino.save_model(converted, path, compress_to_fp16=False))
-        else:
-            converted = str(entry.model)
+            fresh = self._convert(model)
+            entry.write(lambda path: self._openvino.save_model(fresh, path, compress_to_fp16=False))
+            # A saved model compiles a little differently, and the first run must give the masks of later ones.
+            facts = entry.read()
+            if facts is None:
+                converted, facts = fresh, {}
         if precision == "auto" and not _has_bfloat16(self._core):
             precision = "f32"
         if precision != "f32" and "bf16" not in facts:

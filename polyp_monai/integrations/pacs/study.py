@@ -127,7 +127,9 @@ class Study:
         job, uids = self._job, {path.stem for path in self._fetched.iterdir()}
         if not uids:
             return
-        outcome = predict(job.segmenter, [self._fetched], self._folder, job.options, job.coco, dicom_only=True)
+        outcome = predict(
+            job.segmenter, [self._fetched], self._folder, job.options, job.coco, dicom_only=True, keep_missing=True
+        )
         new, identities = collect_instances(self._folder, self._fetched)
         self._tried |= uids
         self._unread += len(uids) - len(new) - len(outcome.skipped)
