@@ -29,7 +29,12 @@ _BLOCK_OVERHEAD = 64
 
 
 def _open(file: IO[bytes]) -> Any:
-    return av.open(file, "r", container_options={"format_whitelist": _FORMATS})
+    options: dict[str, Any] = {"container_options": {"format_whitelist": _FORMATS}}
+    try:
+        return av.open(file, "r", **options)
+    except UnicodeDecodeError:  # PyAV 17 is strict about a title that is not UTF-8; 19 lacks the way out, and the need
+        file.seek(0)
+        return av.open(file, "r", **options | {"metadata_errors": "replace"})
 
 
 def _picture_stream(container: Any) -> Any:

@@ -69,6 +69,12 @@ def test_a_truncated_video_is_an_error(tmp_path, name, codec):
         read(path)
 
 
+def test_tags_need_not_be_utf_8(tmp_path):
+    path = write_video(tmp_path / "a.avi", FRAMES[:3], "mpeg4")
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Läüf".encode("latin-1")))
+    assert len(read(path)) == 3
+
+
 def test_a_playlist_cannot_open_other_files(tmp_path):
     write_video(tmp_path / "other.mp4", FRAMES[:3])
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile other.mp4\n")
