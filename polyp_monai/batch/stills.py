@@ -29,8 +29,7 @@ class StillsWriter(Writer):
             write_still(self.batch.folder / record["overlay"], overlay(frame, result))
         if self.source.nifti is not None:
             self._nifti_masks.append(result.mask)
-        # An empty SEG says that there is no polyp, which nobody can say of an unusable picture.
-        if result.polyps or (alone and result.usable):
+        if alone or result.polyps:
             record |= self.write_dicom(stem, frame, result.mask)
         record["polyps"] = [polyp.as_json() for polyp in result.polyps]
         preview = stored_preview(frame.pixels, record) if result.usable else None
