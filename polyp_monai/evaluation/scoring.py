@@ -20,7 +20,7 @@ from polyp_monai.evaluation.detection import (
 from polyp_monai.evaluation.intervals import count_groups
 from polyp_monai.evaluation.operating import frame_score, summarize_curve
 from polyp_monai.evaluation.outcomes import Outcome, summarize
-from polyp_monai.evaluation.unseen import LabelledFrame, UnseenFrames, list_sets, segment  # noqa: F401
+from polyp_monai.evaluation.unseen import LabelledFrame, UnseenFrames, segment
 from polyp_monai.inference.findings import Result
 from polyp_monai.media.sources import open_source
 from polyp_monai.media.view import View
