@@ -1,16 +1,15 @@
-"""The files that cover a whole batch, written from its journal."""
+"""The report of a whole batch, written from its journal."""
 
 import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from polyp_monai.batch.journal import Journal
-from polyp_monai.media.files import atomic, write_text
+from polyp_monai.media.files import write_text
 from polyp_monai.reports.about import batch_facts
 from polyp_monai.reports.page import write_page
 from polyp_monai.reports.previews import as_svg, outlined
@@ -20,56 +19,6 @@ PREVIEWS = 400
 PICTURE_FOLDER = "report-pictures"
 LEAD_IN = 2
 """A finding plays from this many seconds before its first sighting."""
-
-
-def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    with atomic(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.writelines(f"{line}\n" for line in lines)
-
-
-def write_records(folder: Path, journal: Journal) -> None:
-    _write_lines(folder / "results.jsonl", journal.lines("image", "video frame", "error"))
-    if any(journal.lines("video")):
-        _write_lines(folder / "findings.jsonl", journal.lines("finding"))
-
-
-def write_coco(folder: Path, journal: Journal) -> None:
-    def frames() -> Iterator[tuple[int, dict[str, Any]]]:
-        return enumerate(map(json.loads, journal.lines("image", "video frame")), start=1)
-
-    def image(number: int, record: dict[str, Any]) -> dict[str, Any]:
-        kept: dict[str, Any] = {key: record[key] for key in ("width", "height", "frame") if key in record}
-        return {"id": number, "file_name": record["name"], **kept}
-
-    def annotation(number: int, image_id: int, polyp: dict[str, Any]) -> dict[str, Any]:
-        left, top, right, bottom = polyp["box"]
-        # COCO's coordinates are those of pixel edges, and it takes fewer than three points for a box.
-        corners = [[left, top], [right, top], [right, bottom], [left, bottom]]
-        points = [[x + 0.5, y + 0.5] for x, y in polyp["outline"]] if len(polyp["outline"]) > 2 else corners
-        return {
-            "id": number,
-            "image_id": image_id,
-            "category_id": 1,
-            "bbox": [left, top, right - left, bottom - top],
-            "area": polyp["area"],
-            "score": polyp["confidence"],
-            "iscrowd": 0,
-            "segmentation": [[value for point in points for value in point]],
-        }
-
-    def listed(entries: Iterable[dict[str, Any]]) -> Iterator[str]:
-        return ("," * bool(at) + json.dumps(entry) for at, entry in enumerate(entries))
-
-    def lines() -> Iterator[str]:
-        yield '{"info": {"description": "Model-labelled by polyp-monai"},'
-        yield '"categories": [{"id": 1, "name": "polyp"}], "images": ['
-        yield from listed(image(*frame) for frame in frames())
-        yield '], "annotations": ['
-        polyps = ((image_id, polyp) for image_id, record in frames() for polyp in record["polyps"])
-        yield from listed(annotation(number, *polyp) for number, polyp in enumerate(polyps, start=1))
-        yield "]}"
-
-    _write_lines(folder / "coco.json", lines())
 
 
 def write_report(folder: Path, journal: Journal, model: str, skipped: list[str]) -> None:
@@ -92,7 +41,7 @@ def write_report(folder: Path, journal: Journal, model: str, skipped: list[str])
         else:
             unusable.append(f"{image_name(record)}: {record['reason']}")
     data = {
-        "about": batch_facts(getattr(journal, "about", {}) | {"model": model}),
+        "about": batch_facts(journal.about | {"model": model}),
         "lead_in": LEAD_IN,
         "videos": list(videos.values()),
         "images": images,

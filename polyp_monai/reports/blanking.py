@@ -77,8 +77,10 @@ def _corner_colours(pixels: np.ndarray) -> np.ndarray:
 def _screen_colours(frame_corners: np.ndarray, box_corners: np.ndarray) -> np.ndarray:
     """Black, and what lies in the corners unless it is tissue. White is glare, unless the whole screen is white."""
     white_screen = frame_corners.min() > _GLARE
+    # A corner of the box may lie within the picture, and then matches no other.
+    alike = np.abs(box_corners[:, None] - box_corners).max(axis=2) <= 2
     colours = [np.zeros(3)]
-    for colour in (*frame_corners, *box_corners):
+    for colour in (*frame_corners, *box_corners[alike.sum(axis=1) > 1]):
         if not _is_red(colour) and (white_screen or colour.min() <= _GLARE):
             colours.append(colour)
     return np.unique(colours, axis=0)

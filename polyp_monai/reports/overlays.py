@@ -6,9 +6,8 @@ import numpy as np
 from polyp_monai.inference.findings import Polyp
 from polyp_monai.media.view import View, resize
 from polyp_monai.reports.blanking import blank_outside
-from polyp_monai.reports.previews import preview  # noqa: F401
 
-OUTLINE_COLOUR = (0, 255, 170)
+_OUTLINE = (0, 255, 170)
 _WASH_CELLS = 4
 
 
@@ -19,8 +18,8 @@ def draw_overlay(frame: np.ndarray, polyps: list[Polyp], view: View | None = Non
     for polyp in polyps:
         outline = np.array(polyp.outline, np.int32)
         label = f"{polyp.confidence:.2f}" if polyp.finding is None else f"#{polyp.finding} {polyp.confidence:.2f}"
-        cv2.polylines(picture, [outline], True, OUTLINE_COLOUR, thickness, cv2.LINE_AA)
-        _write(picture, label, (polyp.box[0], max(polyp.box[1] - 3 * thickness, 9 * thickness)), OUTLINE_COLOUR)
+        cv2.polylines(picture, [outline], True, _OUTLINE, thickness, cv2.LINE_AA)
+        _write(picture, label, (polyp.box[0], max(polyp.box[1] - 3 * thickness, 9 * thickness)), _OUTLINE)
     return picture
 
 

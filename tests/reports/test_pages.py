@@ -43,6 +43,7 @@ def report(bundle, tmp_path_factory):
     write_still(images / "a-clear.png", make_phantom(9, polyps=0)[0])
     write_video(images / "clip.mp4", drifting_frames(20))
     write_video(images / "healthy.mp4", [np.roll(make_phantom(9, polyps=0)[0], shift, 1) for shift in range(8)])
+    write_still(images / "black.png", np.zeros((160, 200, 3), np.uint8))
     (images / "<i>broken.jpg").touch()
     assert cli("predict", images, "-o", folder / "out", "--model", bundle) == 1
     return shutil.copy(folder / "out/report.html", folder / "alone.html")
@@ -55,6 +56,9 @@ def test_names_stay_text_and_the_head_says_what_was_done(page, report):
     assert page.locator("b, i, img").count() == 0
     expect(page.locator("#errors")).to_contain_text("<i>broken.jpg")
     expect(page.locator(".tiles")).to_contain_text("1 finding in 1 of 2 videos")
+    expect(page.locator(".facts")).to_contain_text(re.compile(r"Date\d{4}-.*images.*pixel threshold 0.5"))
+    expect(page.locator("#videos")).to_contain_text("100% usable")
+    expect(page.locator("#unusable li")).to_have_text("black.png: dark")
     page.set_viewport_size(PHONE)
     assert not overflows(page)
 
