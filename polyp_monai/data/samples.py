@@ -76,14 +76,18 @@ class Listing:
 def read_sample(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
     """An RGB frame and its boolean mask: empty for a polyp-free image, and the filled boxes for boxes alone."""
     frame = _join_channels(sample.channels) if sample.channels else read_image(sample.image)
-    height, width = frame.shape[:2]
+    return frame, read_label(sample, *frame.shape[:2])
+
+
+def read_label(sample: Sample, height: int, width: int) -> np.ndarray:
+    """The mask that `read_sample` gives, for a frame of this size."""
     if sample.mask is None:
-        return frame, np.zeros((height, width), bool)
+        return np.zeros((height, width), bool)
     mask = read_mask(sample.mask) if isinstance(sample.mask, Path) else sample.mask.draw(height, width)
     if mask.shape != (height, width):
         sizes = f"the mask is {mask.shape[1]}x{mask.shape[0]} but {sample.image.name} is {width}x{height}"
         raise MediaError(f"{sample.mask}: size mismatch: {sizes}")
-    return frame, mask
+    return mask
 
 
 def _join_channels(files: tuple[Path, ...]) -> np.ndarray:

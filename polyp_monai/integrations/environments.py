@@ -1,6 +1,6 @@
 """Side environments for the two tools that cannot share the product's.
 
-MONAI Label needs NumPy 1 and pydicom 2. The Deploy SDK installs itself into the `monai` package, after which every
+MONAI Label needs pydicom 2. The Deploy SDK installs itself into the `monai` package, after which every
 `import monai` loads Holoscan and Label no longer starts. So each gets a small environment that holds only what
 differs, and borrows PyTorch and everything else from this one.
 """
@@ -42,7 +42,7 @@ class SideEnvironment:
         return Path(sysconfig.get_path(name, "venv", {"base": str(self.folder), "platbase": str(self.folder)}))
 
     def install(self) -> None:
-        venv.create(self.folder, symlinks=os.name != "nt")
+        venv.create(self.folder, clear=True, symlinks=os.name != "nt")
         borrowed = [*site.getsitepackages(), *[site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)]
         borrowed.append(str(Path(polyp_monai.__file__).parents[1]))
         # Python reads these files in name order, and Holoscan's needs a borrowed package.
@@ -66,10 +66,13 @@ LABEL = SideEnvironment(
     "monailabel",
     (
         # What its server imports. It also declares SAM 2 and all of ITK, which are large and serve other apps.
-        "numpy<2 pydicom==2.4.5 dicomweb-client[gcp]==0.59.3 pynetdicom==2.1.1 pydicom-seg bcrypt expiring-dict "
+        "pydicom==2.4.5 dicomweb-client[gcp]==0.59.3 pynetdicom==2.1.1 jsonschema simpleitk bcrypt expiring-dict "
         "expiringdict girder-client httpx itk-core passlib psutil pydantic-settings pyjwt python-multipart "
         "requests-toolbelt schedule shapely timeloop watchdog",
-        "--no-deps monailabel==0.8.5",
+        # pydicom-seg asks for NumPy 1, on which the borrowed SciPy does not run. Label only imports it.
+        "--no-deps monailabel==0.8.5 pydicom-seg==0.4.1",
+        # Label imports distutils. From Python 3.12 on, only a setuptools within the environment itself supplies that.
+        "--no-deps --ignore-installed setuptools",
     ),
 )
 DEPLOY = SideEnvironment(

@@ -5,28 +5,24 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import nibabel
-import nrrd
 import numpy as np
 
 from polyp_monai.errors import UsageError
 from polyp_monai.inference.findings import Polyp
+from polyp_monai.integrations.label.grids import VOLUME_SUFFIXES, Grid
 from polyp_monai.media.files import suffix
 from polyp_monai.media.pixels import reading
 from polyp_monai.media.stills import write_still
 
-EXTENSIONS = (".png", ".nrrd", ".nii", ".nii.gz")
+EXTENSIONS = (".png", *VOLUME_SUFFIXES)
 
 
-def write_mask(path: Path, mask: np.ndarray) -> None:
-    """A PNG of 0 and 255, or a label map of 0 and 1 indexed (x, y), on the grid that 3D Slicer gives a picture."""
-    voxels = mask.T.astype(np.uint8)
+def write_mask(path: Path, mask: np.ndarray, image: Path) -> None:
+    """An upright PNG of 0 and 255, or a label map of 0 and 1 on the grid that 3D Slicer gives the image."""
     if suffix(path) == ".png":
         write_still(path, mask)
-    elif suffix(path) == ".nrrd":
-        nrrd.write(str(path), voxels, compression_level=1)
     else:
-        nibabel.save(nibabel.Nifti1Image(voxels, np.diag([-1.0, -1, 1, 1])), path)
+        Grid.of(image).write_mask(path, mask)
 
 
 def as_annotations(polyps: list[Polyp]) -> list[dict[str, Any]]:

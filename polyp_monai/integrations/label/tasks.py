@@ -1,6 +1,8 @@
 """Pre-annotation, active learning and fine-tuning."""
 
+import csv
 import json
+import math
 import tempfile
 import time
 import uuid
@@ -8,21 +10,25 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 from monailabel.interfaces.tasks.strategy import Strategy
 from monailabel.interfaces.tasks.train import TrainTask
+from monailabel.utils.async_tasks.utils import tasks
 
 from polyp_monai.bundle.workflows import train
 from polyp_monai.errors import MediaError, UsageError
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.integrations.label import formats
 from polyp_monai.integrations.label.datastore import StudyFolder
+from polyp_monai.integrations.label.extraction import uncertainty
+from polyp_monai.integrations.label.parameters import training_settings
+from polyp_monai.integrations.label.studies import groups_of_studies
 from polyp_monai.media.files import write_text
-from polyp_monai.media.spreadsheets import write_csv
+from polyp_monai.media.spreadsheets import read_lines, write_csv
 
 _RANKING_SECONDS = 20
 _RESERVED_SECONDS = 600
+_RUN_NAME = "%Y%m%d-%H%M%S"
 
 
 class ServedModel:
@@ -75,19 +81,16 @@ class Preannotate(InferTask):
         answer = {
             "label_names": self.labels,
             "model": segmenter.fingerprint,
+            "usable": result.usable,
+            "reason": result.reason,
             "polyps": [polyp.as_json() for polyp in result.polyps],
             "annotations": formats.as_annotations(result.polyps),
         }
         if request.get("output") == "json":
             return None, answer
         path = Path(tempfile.gettempdir()) / f"{uuid.uuid4().hex}{extension}"
-        formats.write_mask(path, result.mask)
+        formats.write_mask(path, result.mask, Path(request["image"]))
         return str(path), answer
-
-
-def uncertainty(probability: np.ndarray) -> float:
-    """The expected number of wrong pixels, relative to the expected size of the polyp."""
-    return float(np.minimum(probability, 1 - probability).mean() / (probability.mean() + 0.005))
 
 
 class MostUncertain(Strategy):
@@ -128,25 +131,43 @@ class FineTune(TrainTask):
         self.served = served
 
     def config(self) -> dict[str, Any]:
-        return {"max_epochs": 12, "val_split": 0.2}
+        defaults = training_settings({})
+        return {"max_epochs": defaults["epochs"], "val_split": defaults["val_fraction"]}
 
     def stats(self) -> dict[str, Any]:
-        if not (name := self.served.run_name()):
-            return {}
-        summary = json.loads((self.served.runs / name / "run.json").read_bytes())["summary"]
-        return {"bundle": str(self.served.runs / name / "bundle"), "best_metric": summary.get("val_dice"), **summary}
+        """The served fine-tune's figures, and the progress of one that is running. Slicer needs numbers in both."""
+        stats: dict[str, Any] = {}
+        if name := self.served.run_name():
+            summary = json.loads((self.served.runs / name / "run.json").read_bytes())["summary"]
+            stats = {
+                key: value for key, value in summary.items() if not isinstance(value, float) or math.isfinite(value)
+            }
+            stats |= {"bundle": str(self.served.runs / name / "bundle"), "best_metric": stats.get("val_dice") or 0.0}
+        running = [task for task in tasks("train") if task["status"] == "RUNNING"]
+        return stats | self._progress(running[-1]) if running else stats
+
+    def _progress(self, task: dict[str, Any]) -> dict[str, Any]:
+        started = time.strftime(_RUN_NAME, time.strptime(task["start_ts"], "%Y-%m-%d %H:%M:%S"))
+        histories = sorted(path for path in self.served.runs.glob("[0-9]*/history.csv") if path.parent.name > started)
+        rows = list(csv.DictReader(read_lines(histories[-1]))) if histories else []
+        scores = [float(row["val_dice"]) for row in rows if row.get("val_dice")]
+        return {
+            "epoch": len(rows),
+            "total_epochs": max(training_settings(task["request"])["epochs"], 1),
+            "best_metric": max(filter(math.isfinite, scores), default=0.0),
+        }
 
     def __call__(self, request: dict[str, Any], datastore: StudyFolder) -> dict[str, Any]:
-        values = self.config() | request
-        try:  # only numbers pass, since a config would run text as an expression
-            settings = {"epochs": int(values["max_epochs"]), "val_fraction": float(values["val_split"])}
-        except (TypeError, ValueError):
-            raise UsageError("max_epochs and val_split must be numbers") from None
-        rows = [{"image": pair["image"], "mask": pair["label"]} for pair in datastore.datalist()]
-        if len(rows) < 2:
+        settings = training_settings(request)
+        ids = datastore.get_labeled_images()
+        if len(ids) < 2:
             raise UsageError("Save at least two labels before fine-tuning")
-        run = self.served.runs / f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}"
-        write_csv(manifest := run / ".labels.csv", ("image", "mask"), rows)
+        rows = [
+            {"image": datastore.get_image_uri(name), "mask": datastore.get_label_uri(name, "final"), "group": group}
+            for name, group in zip(ids, groups_of_studies(ids), strict=True)
+        ]
+        run = self.served.runs / f"{time.strftime(_RUN_NAME)}-{uuid.uuid4().hex[:4]}"
+        write_csv(manifest := run / ".labels.csv", ("image", "mask", "group"), rows)
         train(manifest, run, (), init_from=self.served.base, **settings)
         self.served.announce(run)
         return self.stats()

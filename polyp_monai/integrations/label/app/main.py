@@ -9,11 +9,11 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.random import Random
 
 from polyp_monai import __version__
-from polyp_monai.errors import PolypError, UsageError
-from polyp_monai.integrations.label.datastore import StudyFolder
+from polyp_monai.errors import UsageError
+from polyp_monai.integrations.label.datastore import MODELS_TAG, StudyFolder
+from polyp_monai.integrations.label.grids import as_readable
+from polyp_monai.integrations.label.parameters import MODEL
 from polyp_monai.integrations.label.tasks import FineTune, MostUncertain, Preannotate, ServedModel
-
-MODEL = "polyp"
 
 
 class PolypApp(MONAILabelApp):
@@ -23,7 +23,7 @@ class PolypApp(MONAILabelApp):
         super().__init__(app_dir, studies, conf, "polyp-monai", description, __version__)
 
     def init_datastore(self) -> StudyFolder:
-        return StudyFolder(self.studies, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD)
+        return StudyFolder(self.studies, self.served.runs, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD)
 
     def init_infers(self) -> dict[str, Any]:
         return {MODEL: Preannotate(self.served)}
@@ -41,15 +41,25 @@ class PolypApp(MONAILabelApp):
         image = Path(str(request["image"]))
         uploaded = image.is_absolute() and image.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve())
         if not uploaded:
-            image = Path(self.datastore().image_path(request["image"]))
-        try:
+            image = self.datastore().image_path(request["image"])
+        with tempfile.TemporaryDirectory() as scratch:
+            image = as_readable(image, Path(scratch))
             path, answer = self._infers[MODEL]({**request, "image": str(image)})
-        except PolypError:
-            if uploaded and "session" not in request:
-                image.unlink(missing_ok=True)  # Label deletes an upload only after a good answer
-            raise
         label = path
         if path and request.get("save_label") and not uploaded:
             # The model's own mask never becomes a final label, whatever tag is asked for.
-            label = self.datastore().save_label(request["image"], path, "original", {"model": answer["model"]})
-        return {"label": label, "tag": "original", "file": path, "params": answer}
+            label = self.datastore().save_label(request["image"], path, MODELS_TAG, {"model": answer["model"]})
+        return {"label": label, "tag": MODELS_TAG, "file": path, "params": answer}
+
+    def batch_infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
+        """Slicer opens the saved masks, and only a label map can tell it the image's grid.
+
+        Label would deal the images out to the GPUs, and fail where there is none.
+        """
+        return super().batch_infer({"result_extension": ".nrrd", **request, "multi_gpu": False}, datastore)
+
+    def next_sample(self, request: dict[str, Any]) -> dict[str, Any]:
+        """Without the image's path; see `StudyFolder.get_image_info`."""
+        sample = super().next_sample(request)
+        sample.pop("path", None)
+        return sample

@@ -1,0 +1,91 @@
+"""Refusing what a request asks for and the server would not do, before Label's endpoints see it."""
+
+import json
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+from fastapi import BackgroundTasks, Request
+
+from polyp_monai.errors import UsageError
+from polyp_monai.integrations.label.formats import EXTENSIONS
+
+MODEL = "polyp"
+_INFER_CHOICES: dict[str, tuple[Any, ...]] = {
+    "result_extension": EXTENSIONS,
+    "result_dtype": ("uint8",),
+    "output": ("json", "image", "all"),
+    "save_label": (True, False),
+}
+_TRAINING = ("max_epochs", "val_split")
+
+
+async def check_request(request: Request, after_answer: BackgroundTasks) -> AsyncIterator[None]:
+    """A dependency of every route. Label deletes its copy of an upload only after a good answer; this does it else."""
+    section = request.url.path.split("/")[1]
+    if request.method in ("POST", "PUT"):
+        if section in ("train", "activelearning"):
+            _check_task(section, _as_object("The body", await request.body()))
+        elif section in ("infer", "datastore", "session"):
+            _check_form(section, request.query_params, await request.form())
+    try:
+        yield
+    except Exception:
+        await after_answer()
+        raise
+
+
+def _as_object(name: str, text: Any) -> dict[str, Any]:
+    try:
+        values = json.loads(text or "{}")
+    except (ValueError, TypeError, RecursionError):
+        values = None
+    if not isinstance(values, dict):
+        raise UsageError(f'{name} must be a JSON object, such as {{"name": "value"}}')
+    return values
+
+
+def _refuse_others(values: Mapping[str, Any], *known: str) -> None:
+    """Clients send an empty list for clicks that were not made."""
+    if others := [
+        name for name, value in values.items() if name not in (*known, "client_id") and value not in (None, [])
+    ]:
+        takes = f"it takes {', '.join(known)}" if known else "it takes none"
+        raise UsageError(f"This request does not honour the parameter {others[0][:50]!r}; {takes}")
+
+
+def _check_task(section: str, values: dict[str, Any]) -> None:
+    if section == "activelearning":
+        _refuse_others(values)
+        return
+    own = values.pop(MODEL, {})  # how `POST /train/` addresses one model
+    if not isinstance(own, dict):
+        raise UsageError(f"{MODEL} must be a JSON object")
+    _refuse_others(values | own, *_TRAINING)
+    training_settings(values | own)
+
+
+def training_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Only numbers pass, since a config would run text as an expression."""
+    try:
+        return {"epochs": int(values.get("max_epochs", 12)), "val_fraction": float(values.get("val_split", 0.2))}
+    except (TypeError, ValueError, OverflowError):
+        raise UsageError("max_epochs and val_split must be numbers") from None
+
+
+def _check_form(section: str, query: Mapping[str, str], form: Mapping[str, Any]) -> None:
+    _as_object("info", form.get("info"))
+    values = _as_object("params", form.get("params"))
+    if section == "session" and query.get("uncompress", "false").lower() not in ("false", "0"):
+        raise UsageError("A session holds one image, so uncompress is not honoured")
+    if section != "infer":
+        return
+    _refuse_others(values, *_INFER_CHOICES, "label_tag")
+    for name, choices in _INFER_CHOICES.items():
+        if values.get(name) not in (*choices, None):
+            raise UsageError(f"{name} must be one of {', '.join(map(json.dumps, choices))}")
+    if form.get("label"):
+        raise UsageError("The model does not honour an uploaded label, such as scribbles")
+    if not (form.get("file") or query.get("image") or query.get("session_id")):
+        raise UsageError("Give an image's id as `image`, or upload it as `file`")
+    if query.get("output") == "dicom_seg" or (query.get("output"), values.get("output")) == ("image", "json"):
+        raise UsageError(f"The output {query['output']} is not available for this request")
