@@ -48,11 +48,6 @@ def image_hash(frame: np.ndarray) -> str:
     return hashlib.sha256(np.ascontiguousarray(frame).data).hexdigest()
 
 
-def read_pair(image: str | Path, mask: str | Path | None) -> tuple[np.ndarray, np.ndarray]:
-    """`read_sample` for an image file and a mask file."""
-    return read_sample(Sample(Path(image), Path(mask) if mask else None, ""))
-
-
 def check_data(sources: Sequence[str | Path], on_decoded: OnDecoded | None = None) -> CheckReport:
     """Decode every sample in these folders or files. Each of them, and each set within, counts as a split.
 

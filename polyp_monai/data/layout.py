@@ -1,6 +1,7 @@
 """What the names of the folders above an image say about it: its role, its set, its split and its group."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -35,6 +36,7 @@ class Place(NamedTuple):
 
 def words(name: str) -> list[str]:
     """The words of `TestEasyDataset`, `val2017` or `non-polyp`, in lower case and without numbers."""
+    name = unicodedata.normalize("NFKC", name)
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 

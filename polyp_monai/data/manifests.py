@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -66,7 +67,8 @@ def read_manifest(path: Path) -> Listing:
 
 def group_name(text: str) -> str | None:
     """Two spellings of one patient would let that patient into both splits."""
-    return "".join(filter(str.isprintable, " ".join(text.split()))).casefold() or None
+    spaced = " ".join(unicodedata.normalize("NFKC", text).split())
+    return "".join(filter(str.isprintable, spaced)).casefold() or None
 
 
 def _hold_out_other_splits(path: Path, listing: Listing, splits: list[str]) -> None:

@@ -15,7 +15,7 @@ from polyp_monai.data.exports.entries import Export
 from polyp_monai.data.exports.labelme import is_labelme, read_labelme
 from polyp_monai.data.exports.tree import Tree, read_json
 from polyp_monai.data.exports.yolo import is_config, load_config, read_config
-from polyp_monai.data.folders import Pairing, pair_by_name, pair_folder, pictures  # noqa: F401
+from polyp_monai.data.folders import Pairing, pair_folder, pictures
 from polyp_monai.data.layout import declares_polyp_free, plain
 from polyp_monai.data.manifests import NoHeaderError, read_manifest
 from polyp_monai.data.samples import Label, Listing, Sample, read_sample

@@ -67,7 +67,7 @@ LABEL = SideEnvironment(
     (
         # What its server imports. It also declares SAM 2 and all of ITK, which are large and serve other apps.
         "pydicom==2.4.5 dicomweb-client[gcp]==0.59.3 pynetdicom==2.1.1 jsonschema simpleitk bcrypt expiring-dict "
-        "expiringdict girder-client httpx itk-core passlib psutil pydantic-settings pyjwt python-multipart "
+        "expiringdict girder-client httpx itk-core itk-io passlib psutil pydantic-settings pyjwt python-multipart "
         "requests-toolbelt schedule shapely timeloop watchdog",
         # pydicom-seg asks for NumPy 1, on which the borrowed SciPy does not run. Label only imports it.
         "--no-deps monailabel==0.8.5 pydicom-seg==0.4.1",
