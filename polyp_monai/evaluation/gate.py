@@ -1,11 +1,12 @@
 """Whether a candidate is shown to be no worse than the model that it would replace."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from polyp_monai.data.checks import image_hash
 from polyp_monai.data.samples import Listing
 from polyp_monai.errors import PolypError
 from polyp_monai.evaluation.comparison import Difference, paired_difference
@@ -63,7 +64,7 @@ def measure(segmenters: Sequence["Segmenter"], listing: Listing) -> tuple[list[l
     frames = UnseenFrames(listing, [segmenter.model for segmenter in segmenters])
     polyp_groups = []
     polyp_free = 0
-    for frame in frames:
+    for frame in map(_grouped, frames):
         if frame.truth.any():
             polyp_groups.append(frame.sample.group)
         else:
@@ -71,7 +72,9 @@ def measure(segmenters: Sequence["Segmenter"], listing: Listing) -> tuple[list[l
     _require_fit(frames, count_groups(polyp_groups))
 
     notes = frames.notes
-    judged = _with_polyps_removed(frames) if polyp_free < ENOUGH_POLYP_FREE else frames
+    judged: Iterator[LabelledFrame] = map(_grouped, frames)
+    if polyp_free < ENOUGH_POLYP_FREE:
+        judged = _with_polyps_removed(judged)
     outcomes: list[list[Outcome]] = [[] for _ in segmenters]
     for (sample, _, truth), results in segment(segmenters, judged):
         for own, result in zip(outcomes, results, strict=True):
@@ -87,6 +90,11 @@ def measure(segmenters: Sequence["Segmenter"], listing: Listing) -> tuple[list[l
     if not polyp_free + made:
         raise PolypError("The gate's data needs polyp-free images, so that false alarms can be compared")
     return outcomes, notes
+
+
+def _grouped(frame: LabelledFrame) -> LabelledFrame:
+    """Copies of one image are one group, so that repeating data does not narrow an interval."""
+    return frame._replace(sample=replace(frame.sample, group=frame.sample.group or image_hash(frame.pixels)))
 
 
 def _require_fit(frames: UnseenFrames, polyp_groups: int) -> None:
@@ -105,7 +113,7 @@ def _require_fit(frames: UnseenFrames, polyp_groups: int) -> None:
         )
 
 
-def _with_polyps_removed(frames: UnseenFrames) -> Iterator[LabelledFrame]:
+def _with_polyps_removed(frames: Iterator[LabelledFrame]) -> Iterator[LabelledFrame]:
     """Each frame, followed by a polyp-free one made from it where that can be done."""
     from polyp_monai.data.polyp_free import edit  # this imports MONAI, which takes seconds
 

@@ -70,6 +70,13 @@ def test_sets_are_pooled_for_the_sensitivity_at_five_percent(phantoms, bundle, t
     assert summary["sets"]["polyp-free"]["false_alarm_rate_interval"][1] > 0.15
 
 
+def test_data_of_which_nothing_can_be_read_is_reported(bundle, tmp_path, capsys):
+    (tmp_path / "data.csv").write_text("image,mask\nabsent.png,none\n")
+    assert cli("evaluate", tmp_path / "data.csv", "--model", bundle, "--model", bundle, "-o", tmp_path / "out") == 1
+    assert cli("calibrate", tmp_path / "data.csv", "--model", bundle, "-o", tmp_path / "bundle") == 1
+    assert capsys.readouterr().err.count("absent.png") == 2
+
+
 def test_training_images_are_left_out_under_any_name_and_for_both_models(phantoms, bundle, tmp_path, capsys):
     model = trained_on(bundle, tmp_path / "model", phantoms, 5)
     data = shutil.copytree(phantoms, tmp_path / "data")

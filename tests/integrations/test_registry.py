@@ -1,9 +1,11 @@
 """The registry, the gate and the model server, on a real MLflow store."""
 
 import base64
+import itertools
 import re
 import shutil
 import sqlite3
+import textwrap
 from contextlib import closing
 from pathlib import Path
 
@@ -11,7 +13,6 @@ import mlflow
 import pytest
 import requests
 import torch
-import yaml
 from monai.networks.nets import SegResNet
 
 import polyp_monai
@@ -22,25 +23,23 @@ from polyp_monai.evaluation.overlap import dice
 from polyp_monai.inference.models import StoredModel
 from polyp_monai.media.stills import encode
 from polyp_monai.stored.hashes import write_hashes
+from tests.data.exporters import coco, write, write_frames
 from tests.integrations.servers import mask_of, serving
 from tests.support import cli
 
-FRAME, TRUTH = make_phantom(2001)
+REPOSITORY = Path(__file__).parents[2]
+FRAME = make_phantom(2001)[0]
 IMAGE = base64.b64encode(encode(FRAME, ".png")).decode()
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory, bundle):
-    """A store in which version 1 of `polyps` is a fine-tune whose settings hold paths, as 0.2.0 wrote them."""
+    """A store in which version 1 of `polyps` is the tests' model."""
     folder = tmp_path_factory.mktemp("store")
-    tuned = shutil.copytree(bundle, tmp_path_factory.mktemp("patient-jones") / "tuned")
-    settings = yaml.safe_load((tuned / "configs/train.yaml").read_text())
-    paths = {"init_from": "/home/jones/run/bundle", "pretrained": "C:\\Users\\jones\\encoder.pt"}
-    (tuned / "configs/train.yaml").write_text(yaml.safe_dump(settings | paths))
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
-        assert cli("register", tuned, "--name", "polyps") == 0
+        assert cli("register", bundle, "--name", "polyps") == 0
         yield folder
 
 
@@ -54,7 +53,12 @@ def holder(alias):
     return str(mlflow.MlflowClient().get_model_version_by_alias("polyps", alias).version)
 
 
-def test_no_path_of_this_machine_reaches_the_registry(store):
+def test_no_path_reaches_the_registry_even_from_a_fine_tune_of_release_0_2(store, tmp_path):
+    shutil.unpack_archive(REPOSITORY / "tests/stored/format1.tar.xz", tmp_path / "patient-jones", filter="data")
+    settings = tmp_path / "patient-jones/bundle/configs/train.yaml"
+    assert "patient-jones/encoder.pt" in settings.read_text()
+    settings.write_text(settings.read_text().replace("init_from: null", r"init_from: C:\Users\jones\run"))
+    assert cli("register", settings.parents[1], "--name", "old") == 0
     with closing(sqlite3.connect(store / "mlflow.db")) as database:
         rows = "\n".join(line for line in database.iterdump() if line.startswith("INSERT"))
     uploaded = {"mlflow.db": rows.replace(f"{store}/mlruns", "where the store keeps its files")}
@@ -63,7 +67,7 @@ def test_no_path_of_this_machine_reaches_the_registry(store):
             uploaded[str(path)] = path.read_text(errors="replace")
     assert any(name.endswith("MLmodel") for name in uploaded)
     roots = {Path(polyp_monai.__file__).parts[1], store.parts[1], "home", "usr"}
-    private = re.compile(rf"jones|(?<![\w.:/-])/({'|'.join(roots)})/\w")
+    private = re.compile(rf"jones|smith|(?<![\w.:/-])/({'|'.join(roots)})/\w")
     assert {name: found for name, text in uploaded.items() if (found := private.search(text))} == {}
 
 
@@ -151,10 +155,31 @@ def test_the_gate_refuses_data_that_is_too_small_to_tell(store, phantoms, tmp_pa
     alias = ["--name", "polyps", "--alias", "small"]
     assert cli("promote", 1, *alias) == 0
     write_phantoms(tmp_path, 8, first_seed=4000)
-    assert cli("promote", 1, *alias, "--gate", tmp_path) == 1
+    assert cli("promote", 1, *alias, "--gate", tmp_path, tmp_path) == 1
     assert "too small to tell: it has 7" in capsys.readouterr().err
     assert cli("promote", 1, *alias, "--gate", phantoms) == 1
     assert "too little data to tell" in capsys.readouterr().out
     assert cli("promote", 1, *alias, "--gate", phantoms, "--rate-margin", 0.3) == 0
     assert cli("promote", 1, *alias, "--rate-margin", 0.3) == 2
     assert cli("promote", 9, *alias) == cli("evaluate", phantoms, "--model", "models:/polyps@nothing") == 1
+
+
+def test_the_manuals_way_from_a_cvat_export_to_a_promoted_model(store, bundle, tmp_path, monkeypatch, capsys):
+    page = (REPOSITORY / "docs/loop.md").read_text().split("\n## ")[1]
+    monkeypatch.chdir(tmp_path)
+    seeds = itertools.count(5000)
+    for split, count in (("Train", 8), ("Validation", 40), ("Test", 80)):
+        numbers = itertools.islice(seeds, count)
+        cases = [(split, f"patient{seed}_0", *make_phantom(seed, polyps=seed % 2)) for seed in numbers]
+        write_frames(Path("EXPORT"), cases, "images/{split}/{name}.png")
+        write(Path(f"EXPORT/annotations/instances_{split}.json"), coco(cases))
+    write(Path("EXPORT/polyp-monai.yaml"), textwrap.dedent(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]))
+    commands = [line.split() for line in re.findall(r"^ +polyp-monai (.*)", page, re.MULTILINE)]
+    assert [words[0] for words in commands][::3] == ["check", "calibrate", "register"]
+    commands[1] += ["--epochs", "1"]
+    commands[-1] += ["--dice-margin", "0.2", "--rate-margin", "0.3"]  # what one epoch does is not under test
+    for words in commands:
+        assert cli(*({"accurate": bundle, "polyps": "site"}.get(word, word) for word in words)) == 0, words
+    assert Segmenter.load("models:/site@live").fingerprint == Segmenter.load("NEW").fingerprint
+    assert cli("promote", 2, "--name", "site", "--alias", "live", "--gate", "EXPORT") == 1
+    assert "refuses 8 image(s)" in capsys.readouterr().err
