@@ -14,7 +14,7 @@ from polyp_monai.cli.shared import (
     print_lines,
     write_json,
 )
-from polyp_monai.errors import UsageError
+from polyp_monai.errors import PolypError, UsageError
 
 if TYPE_CHECKING:
     from polyp_monai import Segmenter
@@ -78,6 +78,8 @@ def evaluate(arguments: Namespace) -> int:
         check_folder(arguments.output)
     evaluations = _evaluate_models(models, arguments)
     evaluation = evaluations[0]
+    if not evaluation.scores:
+        raise PolypError("\n".join(["Nothing could be scored:", *evaluation.problems[:10], *evaluation.notes]))
     comparison = None
     if len(evaluations) == 2:
         if evaluation.model == evaluations[1].model:

@@ -84,7 +84,7 @@ class UnseenFrames:
         for model in self.models:
             if not model.training_hashes:
                 notes.append(f"{model.name} has no record of its training images, so it may have trained on these")
-        return notes
+        return list(dict.fromkeys(notes))
 
     def require_unseen(self) -> None:
         """After the last frame, refuse data of which training left nothing to judge on."""
