@@ -7,10 +7,15 @@ import cv2
 import numpy as np
 
 from polyp_monai.errors import MediaError
+from polyp_monai.media.insets import without_inset
 
 _SEARCH_SIDE = 400
 _FLAT_SHARE = 0.02
 _TOLERANCE = 7
+_THICKER_THAN_TEXT = np.ones((7, 7), np.uint8)
+_DIM = 100
+_NORMAL = 200
+"""A picture whose brightest patch is under `_DIM` is searched again, brightened until that patch is `_NORMAL`."""
 
 
 class View(NamedTuple):
@@ -41,6 +46,12 @@ class View(NamedTuple):
     def box(self) -> tuple[int, int, int, int]:
         return self.left, self.top, self.right, self.bottom
 
+    def around(self, other: "View") -> "View":
+        """The least box that holds both."""
+        left, top = min(self.left, other.left), min(self.top, other.top)
+        right, bottom = max(self.right, other.right), max(self.bottom, other.bottom)
+        return View(left, top, right, bottom, self.height, self.width)
+
     def crop(self, array: np.ndarray) -> np.ndarray:
         return array[self.top : self.bottom, self.left : self.right]
 
@@ -59,26 +70,40 @@ def find_view(frame: np.ndarray) -> View:
     """The box around the picture, without the borders and text panels of the screen. In doubt, the whole frame.
 
     The screen is whatever is black or has a colour that lies flat along the frame's edge. Text is too thin to
-    survive an opening, and a thumbnail is too small beside the picture.
+    survive an opening, and a thumbnail is too small beside the picture. An inset is told by its shape.
     """
     height, width = frame.shape[:2]
     step = -(-max(height, width) // _SEARCH_SIDE)
     if min(height, width) < 16 * step:
         return View.whole(frame)
     small = cv2.resize(frame, (width // step, height // step), interpolation=cv2.INTER_NEAREST)
+    view = _search(small, height, width)
+    rows, columns = np.s_[view.top // step : view.bottom // step], np.s_[view.left // step : view.right // step]
+    brightest = cv2.erode(small[rows, columns], _THICKER_THAN_TEXT)[..., :2].max()
+    if not 0 < brightest < _DIM:
+        return view
+    brightened = _search(cv2.convertScaleAbs(small, alpha=_NORMAL / float(brightest)), height, width)
+    return brightened if view == View.whole(frame) else view.around(brightened)
+
+
+def _search(small: np.ndarray, height: int, width: int) -> View:
+    whole = View(0, 0, width, height, height, width)
     screen: np.ndarray = cv2.inRange(small, np.zeros(3), np.full(3, 12.0))
     for colour in _screen_colours(small):
         screen |= cv2.inRange(small, colour - _TOLERANCE, colour + _TOLERANCE)
-    picture = cv2.morphologyEx(~screen, cv2.MORPH_OPEN, np.ones((7, 7), np.uint8))
-    parts = cv2.connectedComponentsWithStats(picture, connectivity=4)[2][1:]
-    if not len(parts):
-        return View.whole(frame)
-    parts = parts[parts[:, 4] >= 0.25 * parts[:, 4].max()]
-    scale = np.array([width / small.shape[1], height / small.shape[0]])
-    left, top = (parts[:, :2].min(axis=0) * scale).round().astype(int).tolist()
-    right, bottom = ((parts[:, :2] + parts[:, 2:4]).max(axis=0) * scale).round().astype(int).tolist()
+    picture = cv2.morphologyEx(~screen, cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
+    _, labels, parts, _ = cv2.connectedComponentsWithStats(picture, connectivity=4)
+    if len(parts) < 2:
+        return whole
+    areas = parts[:, cv2.CC_STAT_AREA]
+    large = areas >= 0.25 * areas[1:].max()
+    large[0] = False
+    x, y, across, down = cv2.boundingRect(without_inset(large[labels], small).view(np.uint8))
+    scale_x, scale_y = width / small.shape[1], height / small.shape[0]
+    left, right = round(x * scale_x), round((x + across) * scale_x)
+    top, bottom = round(y * scale_y), round((y + down) * scale_y)
     plausible = (right - left) * (bottom - top) >= 0.04 * height * width and 0.5 <= (right - left) / (bottom - top) <= 2
-    return View(left, top, right, bottom, height, width) if plausible else View.whole(frame)
+    return View(left, top, right, bottom, height, width) if plausible else whole
 
 
 def _screen_colours(frame: np.ndarray) -> np.ndarray:

@@ -50,9 +50,9 @@ class SteadyView:
         state = self if self.rival and _same(found, self.rival) else replace(self, rival=found, since=time)
         if time - state.since >= _SECONDS_TO_SHRINK:
             return SteadyView(found), found
-        wider = () if _same(_around(known, found), known) else (*self.wider, found)
+        wider = () if _same(known.around(found), known) else (*self.wider, found)
         if len(wider) >= _FRAMES_TO_GROW:
-            known, wider = _around(known, _shared(wider)), ()
+            known, wider = known.around(_shared(wider)), ()
         return replace(state, view=known, wider=wider), known
 
     def state(self) -> list[Any]:
@@ -66,12 +66,6 @@ class SteadyView:
 
 def _same(one: View, other: View) -> bool:
     return bool(np.abs(np.subtract(one.box, other.box)).max() <= _SLACK * max(one.height, one.width))
-
-
-def _around(one: View, other: View) -> View:
-    left, top = min(one.left, other.left), min(one.top, other.top)
-    right, bottom = max(one.right, other.right), max(one.bottom, other.bottom)
-    return View(left, top, right, bottom, one.height, one.width)
 
 
 def _shared(views: Sequence[View]) -> View:
