@@ -6,11 +6,19 @@ import numpy as np
 from polyp_monai.media.view import View, find_view
 
 _SEARCH_SIDE = 256
+"""The box is shrunk to this many pixels, in which the following sizes are given."""
 _THICKER_THAN_TEXT = np.ones((7, 7), np.uint8)
+_LEVEL_RUN = 21
+_TEXT_PIXELS = 40
+_PANEL_SHARE = 0.04
 _CORNER = 4
+
+# Levels of brightness, from 0 to 255
 _TOLERANCE = 12
-_GLARE = 200
 _INK = 40
+_DARK = 64
+_GLARE = 200
+_SATURATED = 240
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -45,18 +53,7 @@ def _picture_outlines(box: np.ndarray, frame_corners: np.ndarray) -> list[np.nda
     height, width = box.shape[:2]
     step = -(-max(height, width) // _SEARCH_SIDE)
     small = cv2.resize(box, (-(-width // step), -(-height // step)), interpolation=cv2.INTER_NEAREST)
-    # In a dim picture, tissue lies closer to black than a bright picture's noise does.
-    brightest = float(cv2.erode(small, _THICKER_THAN_TEXT).max())
-    tolerance = min(_TOLERANCE, brightest // 10)
-    # Compression smears the colour of text into the gaps between its strokes, but leaves the gaps dark.
-    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
-    ground = cv2.morphologyEx(grey, cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
-    strokes = cv2.inRange(grey - ground, np.array(_INK), np.array(255))
-    screen = np.zeros(small.shape[:2], np.uint8)
-    for colour in _screen_colours(frame_corners, _corner_colours(small)):
-        screen |= cv2.inRange(small, colour - tolerance, colour + tolerance)
-        screen |= strokes & cv2.inRange(ground, np.array(0.0), np.array(colour @ _LUMA + tolerance))
-    thick = cv2.morphologyEx(~screen, cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
+    thick = cv2.morphologyEx(~_screen(small, frame_corners), cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
     parts = cv2.findContours(thick, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     largest = max(map(cv2.contourArea, parts), default=0)
     scale = np.array([width - 1, height - 1]) / np.maximum(np.array(small.shape[1::-1]) - 1, 1)
@@ -67,6 +64,70 @@ def _picture_outlines(box: np.ndarray, frame_corners: np.ndarray) -> list[np.nda
         if cv2.contourArea(part) >= largest / 4 or _is_red(colour):
             outlines.append((cv2.convexHull(part) * scale).round().astype(np.int32))
     return outlines
+
+
+def _screen(small: np.ndarray, frame_corners: np.ndarray) -> np.ndarray:
+    """255 where a shrunken box shows the screen's background, a panel, or text on either."""
+    # In a dim picture, tissue lies closer to black than a bright picture's noise does.
+    brightest = float(cv2.erode(small, _THICKER_THAN_TEXT).max())
+    tolerance = min(_TOLERANCE, brightest // 10)
+    grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)
+    ground = cv2.morphologyEx(grey, cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
+    strokes = grey - ground >= _INK
+
+    def coloured(colour: np.ndarray) -> np.ndarray:
+        alike = cv2.inRange(small, colour - tolerance, colour + tolerance) > 0
+        if (brightness := colour @ _LUMA) > _DARK:
+            return alike
+        # Compression smears the colour of text into the gaps between its strokes, but leaves the gaps dark.
+        return alike | (strokes & (ground <= brightness + tolerance))
+
+    screen = np.zeros(grey.shape, bool)
+    for colour in _screen_colours(frame_corners, _corner_colours(small)):
+        screen |= coloured(colour)
+    for panel, level in _panels(small, grey, screen) if brightest > _DARK else []:  # dim tissue is level too
+        screen |= panel
+        # Its colours, of which a fading background has several, also fill the cut corners.
+        for colour in np.unique(np.percentile(small[level], [10, 30, 50, 70, 90], axis=0).round(), axis=0):
+            screen |= coloured(colour)
+    return screen.view(np.uint8) * 255
+
+
+def _panels(small: np.ndarray, grey: np.ndarray, known: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each large area that holds text and is as level as only drawing is: its mask, and that of its level pixels.
+
+    Args:
+        known: what has been recognised as the screen already.
+    """
+    level: np.ndarray = np.zeros(grey.shape, np.uint8)
+    for run in (np.ones((1, _LEVEL_RUN), np.uint8), np.ones((_LEVEL_RUN, 1), np.uint8)):
+        change = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, run)
+        level = cv2.max(level, cv2.dilate((change <= 1).view(np.uint8), run))
+    level = cv2.morphologyEx(level, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    unexplained = (level > 0) & ~known
+    if unexplained.mean() < _PANEL_SHARE:
+        return []
+    filled = cv2.morphologyEx(level, cv2.MORPH_CLOSE, np.ones((_LEVEL_RUN, _LEVEL_RUN), np.uint8))
+    labels = cv2.connectedComponents(filled)[1]
+    edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)) >= 2 * _INK
+    panels = []
+    for label in np.flatnonzero(np.bincount(labels[unexplained]) >= _PANEL_SHARE * grey.size):
+        area = labels == label
+        within = cv2.erode(area.view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        own = area & unexplained
+        if _is_red(small[own].mean(axis=0)):  # smooth mucosa must not be blanked for the text beside it
+            within &= cv2.dilate(own.view(np.uint8), _THICKER_THAN_TEXT) > 0
+        has_text = np.count_nonzero(edges & within) >= _TEXT_PIXELS
+        if has_text and level[area].mean() > 0.6 and not _is_glare(grey, own):
+            panels.append((area, own))
+    return panels
+
+
+def _is_glare(grey: np.ndarray, area: np.ndarray) -> bool:
+    """Overexposed tissue is level too, but it is no rectangle."""
+    white = area & (grey > _SATURATED)
+    _, _, across, down = cv2.boundingRect(white.view(np.uint8))
+    return 0.5 * np.count_nonzero(area) < np.count_nonzero(white) < 0.7 * across * down
 
 
 def _corner_colours(pixels: np.ndarray) -> np.ndarray:

@@ -54,6 +54,32 @@ def test_text_goes_and_the_picture_stays(seed, colours, weight, quality, crops):
     assert (blanked == screen).all(axis=2)[shape].mean() > 0.97
 
 
+@pytest.mark.parametrize(
+    ("colour", "ink"),
+    [((30, 60, 140), WHITE), ((190, 190, 190), (0, 0, 0)), (WHITE, (0, 0, 0)), ((200, 90, 20), WHITE)],
+)
+@pytest.mark.parametrize("right", [300, 334], ids=["apart", "touching"])
+def test_a_panel_that_floats_on_the_screen_goes(colour, ink, right):
+    screen, shape, _ = screen_with_text(3)
+    screen[20:520, 15:right] = colour
+    for row in (80, 130, 180):
+        cv2.putText(screen, "DOE JANE 1900", (30, row), cv2.FONT_HERSHEY_SIMPLEX, 1, ink, 2)
+    screen = pixels_of(encode(screen, ".jpg", 80))
+    blanked = blank_outside(screen)
+    assert not blanked[:, :310].any()
+    assert (blanked == screen).all(axis=2)[shape].mean() > 0.96
+
+
+@pytest.mark.parametrize("background", ["fading", (90, 30, 40)])
+def test_a_background_may_fade_or_be_red(background):
+    if background == "fading":
+        background = np.linspace((0, 0, 0), (50, 60, 90), 540)[:, None]
+    screen, shape, text = screen_with_text(3, background)
+    blanked = blank_outside(screen)
+    assert not blanked[text].any()
+    assert (blanked == screen).all(axis=2)[shape].mean() > 0.96
+
+
 def test_a_dim_picture_stays_beside_bright_text():
     screen, shape, text = screen_with_text(1, brightness=0.1)
     blanked = blank_outside(screen, View(330, 30, 930, 510, 540, 960))
