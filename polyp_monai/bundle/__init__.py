@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from polyp_monai.bundle.evaluation import ScoreFrames, as_items, list_pairs, model_to_evaluate
+from polyp_monai.bundle.evaluation import ScoredData, ScoreFrames, model_to_evaluate
 from polyp_monai.bundle.prediction import (
     RestoreFramed,
     SaveImageMaskd,
@@ -64,12 +64,12 @@ __all__ = [
     "RunningConfig",
     "SaveImageMaskd",
     "ScoreFrames",
+    "ScoredData",
     "ShrinkPaird",
     "StructureLoss",
     "TrainingData",
     "ValidationScore",
     "WidthFirstd",
-    "as_items",
     "check_config",
     "create_network",
     "create_optimizer",
@@ -77,7 +77,6 @@ __all__ = [
     "describe_run",
     "has_presence_head",
     "list_images",
-    "list_pairs",
     "model_to_evaluate",
     "own_network",
     "pick_device",

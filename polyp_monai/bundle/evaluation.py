@@ -7,7 +7,6 @@ from typing import Any
 from ignite.engine import Engine, Events
 
 from polyp_monai.bundle.running import RunningConfig
-from polyp_monai.data.samples import Listing
 from polyp_monai.errors import PolypError, UsageError
 from polyp_monai.evaluation.scoring import Evaluation, ImageScore
 from polyp_monai.evaluation.tables import summary_tables
@@ -37,27 +36,32 @@ def model_to_evaluate(running: RunningConfig, model: str | None, bundle_root: st
     return replace(stored, name=name, spec=ModelSpec.from_config(config), weights=weights)
 
 
-def list_pairs(dataset_dir: str | None, model: StoredModel) -> Listing:
+class ScoredData:
     """The labelled images that `model` did not train on."""
-    return leave_out_trained(list_sets([str(dataset_dir)] if dataset_dir else []), [model])
 
+    def __init__(self, dataset_dir: str | None, model: StoredModel) -> None:
+        everything = list_sets([str(dataset_dir)] if dataset_dir else [])
+        self.listing = leave_out_trained(everything, [model])
+        unreadable = len(self.listing.problems) - len(everything.problems)
+        self.left_out = len(everything.samples) - len(self.listing.samples) - unreadable
 
-def as_items(listing: Listing) -> list[dict[str, Any]]:
-    return [{"image": str(sample.image), "sample": number} for number, sample in enumerate(listing.samples)]
+    def items(self) -> list[dict[str, Any]]:
+        return [{"image": str(sample.image), "sample": number} for number, sample in enumerate(self.listing.samples)]
 
 
 class ScoreFrames:
-    """A handler that scores the frames of `listing`, then prints and writes what `polyp-monai evaluate` does."""
+    """A handler that scores the frames of `data`, then prints and writes what `polyp-monai evaluate` does."""
 
-    def __init__(self, listing: Listing, model: StoredModel, output_dir: str) -> None:
-        self.samples = listing.samples
+    def __init__(self, data: ScoredData, model: StoredModel, output_dir: str) -> None:
+        self.samples = data.listing.samples
         self.folder = Path(str(output_dir))
         self.evaluation = Evaluation(
             model.name,
-            problems=listing.problems,
-            notes=listing.notes,
+            problems=data.listing.problems,
+            notes=data.listing.notes,
             threshold=model.spec.threshold,
             detection_threshold=model.spec.detection_threshold,
+            left_out=data.left_out,
         )
         check_folder(self.folder)
 

@@ -1,8 +1,10 @@
 """A run's data: checked, split, and listed as MONAI's items."""
 
+import csv
 import logging
 import re
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,7 @@ class TrainingData:
         val_dir: separate validation data; without any, `val_fraction` of the groups is held out.
         cache: gets each image as it is checked, so that none is decoded twice.
         fold: in cross-validation, which part of how many is kept from both training and validation, as (2, 5).
+        output_dir: a run that resumes there keeps the split that it began with.
 
     Attributes:
         held_out: that fold.
@@ -43,6 +46,7 @@ class TrainingData:
         seed: int,
         cache: PairCache,
         fold: Sequence[int] | None = None,
+        output_dir: str | None = None,
     ) -> None:
         self.cache = cache
         self.train: Entries = []
@@ -61,9 +65,10 @@ class TrainingData:
             given = _validating([entry for entry in report.checked if entry.source == 1])
         if fold:
             entries = self._hold_out_fold(entries, fold, seed)
-        self.train, drawn = split_by_group(entries, 0 if given else val_fraction, seed)
+        earlier = _earlier_split(Path(str(output_dir)), entries)
+        self.train, drawn = earlier or split_by_group(entries, 0 if given else val_fraction, seed)
         self.validation = drawn + given
-        if group := _shared_group(self.train, self.validation):
+        if group := _shared_group(self.train, given):
             raise PolypError(f"The group {group!r} is in both the training and the validation data")
         if group := _shared_group(self.train, [entry for entry in own if entry.sample.split == "test"]):
             logger.warning("The group %r is in both the training and the test data, which flatters the test", group)
@@ -149,6 +154,25 @@ def _trainable(source: str, entries: Entries) -> Entries:
     if not any(entry.coverage for entry in trainable):
         raise PolypError(f"Every mask in {source} is empty, so there is no polyp to learn from")
     return trainable
+
+
+def _earlier_split(run: Path, entries: Entries) -> tuple[Entries, Entries] | None:
+    """The sides that `split.csv` gives these entries, in its order, if the run has begun and lists them all.
+
+    Drawing again could differ, since the fingerprint of the data does not cover its groups.
+    """
+    if not ((run / "checkpoint.pt").exists() and (run / "split.csv").exists()):
+        return None
+    unplaced = defaultdict(list)
+    for entry in entries:
+        unplaced[str(entry.sample.image.resolve())].append(entry)
+    sides: dict[str, Entries] = defaultdict(list)
+    with (run / "split.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        for row in csv.DictReader(file):
+            if copies := unplaced.get(row.get("image", "")):
+                sides[row["split"]].append(copies.pop(0))
+    whole = len(sides["train"]) + len(sides["validation"]) == len(entries)
+    return (sides["train"], sides["validation"]) if whole else None
 
 
 def _validating(entries: Entries) -> Entries:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from polyp_monai import Segmenter
 from polyp_monai.bundle.workflows import train
-from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.data.phantoms import make_phantom, write_phantoms
 from polyp_monai.errors import PolypError
 from polyp_monai.evaluation.overlap import dice
 from polyp_monai.inference.models import StoredModel
@@ -99,3 +99,38 @@ def test_opening_a_bundle_runs_none_of_its_expressions(bundle, tmp_path):
     (root / "configs/inference.yaml").write_text(yaml.safe_dump(config))
     assert Segmenter.load(root)(make_phantom(1)[0]).polyps
     assert not (tmp_path / "ran").exists()
+
+
+def test_zeroed_bytes_in_the_weights_are_noticed(bundle, tmp_path):
+    weights = shutil.copytree(bundle, tmp_path / "bundle") / "models/model.pt"
+    content = bytearray(weights.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 50] = bytes(50)
+    weights.write_bytes(content)
+    with pytest.raises(PolypError, match="checksum"):
+        Segmenter.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("configs", "settings"),
+    [(["inference.yaml", "realtime.yaml", "evaluate.yaml"], {}), (["evaluate.yaml"], {"model": "realtime"})],
+)
+def test_layered_configs_decide_which_model_is_evaluated_and_how(configs, settings, tmp_path):
+    write_phantoms(tmp_path / "data", 3)
+    settings = {**settings, "dataset_dir": str(tmp_path / "data"), "output_dir": str(tmp_path / "out")}
+    create_workflow(config_file=[str(BUNDLE / "configs" / name) for name in configs], threshold=0.2, **settings).run()
+    options = flags(model="realtime", threshold=0.2, backend="torch", json=tmp_path / "cli.json")
+    assert cli("evaluate", tmp_path / "data", *options) == 0
+    figures = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert (figures["model"], figures["threshold"]) == ("realtime", 0.2)
+    assert figures == json.loads((tmp_path / "cli.json").read_text())
+
+
+def test_segmenter_follows_a_bundles_tiles_and_detection_threshold(bundle, segmenter, tmp_path):
+    frame = make_phantom(2001, width=330, height=210)[0]
+    StoredModel.find(bundle).copy_to(tmp_path / "tiled", tiles=2)
+    tiled = Segmenter.load(tmp_path / "tiled")
+    assert np.array_equal(tiled(frame).probability, Segmenter.load(bundle, tiles=2)(frame).probability)
+    StoredModel.find(bundle).copy_to(tmp_path / "strict", detection_threshold=(1 + segmenter(frame).polyps[0].peak) / 2)
+    strict = Segmenter.load(tmp_path / "strict")
+    assert not strict(frame).mask.any()
+    assert len({one.fingerprint for one in (segmenter, tiled, strict)}) == 3

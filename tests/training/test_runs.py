@@ -1,17 +1,30 @@
+import contextlib
 import csv
 import json
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from ignite.engine import Events
 from mlflow import MlflowClient
+from monai.bundle import create_workflow
 
-from polyp_monai.bundle.workflows import train
+from polyp_monai import Segmenter
+from polyp_monai.bundle.workflows import train, training_workflow
+from polyp_monai.data.checks import check_data
+from polyp_monai.data.phantoms import make_phantom, write_phantoms
 from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.evaluation.overlap import dice
+from polyp_monai.inference.findings import find_polyps
 from polyp_monai.inference.models import StoredModel
+from polyp_monai.media.masks import read_mask
+from tests.integrations.servers import wait_for
 from tests.support import TINY, TRAIN_CONFIG, cli, flags, python
 
 QUIET = {**TINY, "tracking_enabled": False}
@@ -72,9 +85,6 @@ def test_a_killed_run_resumes_to_the_result_of_an_unbroken_one(killed, phantoms,
 
 
 def test_a_fine_tune_resumes_after_its_starting_model_was_replaced(bundle, killed, phantoms, tmp_path):
-    from ignite.engine import Events
-    from monai.bundle import create_workflow
-
     start = shutil.copytree(bundle, tmp_path / "start")
     settings = {"dataset_dir": str(phantoms), "init_from": str(start), "epochs": 2, "tracking_enabled": False}
     settings |= {"config_file": str(TRAIN_CONFIG), "output_dir": str(tmp_path / "run")}
@@ -109,8 +119,6 @@ def test_a_run_overwrites_nothing(killed, run, phantoms, tmp_path):
 
 
 def test_two_processes_agree_with_each_other_and_with_one(bundle, phantoms, tmp_path):
-    from monai.bundle import create_workflow
-
     (tmp_path / "worker.py").write_text(DISTRIBUTED)
     shared = {"dataset_dir": str(phantoms), "val_fraction": 0.3, "amp": False, "tracking_enabled": False}
     settings = {**shared, "polyp_free_share": 0, "init_from": str(bundle), "epochs": 2, "batch_size": 3}
@@ -196,3 +204,82 @@ def test_fine_tuning_keeps_the_network_and_leaves_the_source_alone(bundle, phant
     assert float(history(tmp_path / "@run")[0]["val_dice"]) > 0.8
     assert same(before, weights(bundle.parent))
     assert cli("train", data, "-o", "other", "--from", bundle, "--encoder", "resnet18") == 2
+
+
+def test_a_fine_tune_keeps_its_models_settings_and_hashes_but_no_path(bundle, phantoms, tmp_path):
+    start = tmp_path / "patient-jones"
+    StoredModel.find(bundle).copy_to(start, threshold=0.3, detection_threshold=0.6, field_of_view=False)
+    tuned = StoredModel.find(train(phantoms, tmp_path / "run #1", init_from=start, epochs=1, presence=False))
+    assert (tuned.spec.threshold, tuned.spec.detection_threshold, tuned.spec.field_of_view) == (0.3, 0.6, False)
+    assert tuned.load().presence is None
+    assert float(history(tmp_path / "run #1")[0]["val_dice"]) > 0.8
+    for path in (tmp_path / "run #1/mlruns.db", *tuned.root.rglob("*.*")):
+        assert b"patient-jones" not in path.read_bytes()
+
+    ancestral = StoredModel.find(bundle).training_hashes
+    own = [entry for entry in check_data([phantoms]).checked if tuned.trained_on(entry.image_hash)]
+    assert len(own) == 22
+    assert ancestral <= tuned.training_hashes
+    assert len(tuned.training_hashes) == len(ancestral) + 22
+
+
+def test_a_killed_run_is_marked_so_in_mlflow(killed):
+    client = MlflowClient(f"sqlite:///{killed}/mlruns.db")
+    run_id = json.loads((killed / "run.json").read_text())["mlflow_run_id"]
+    assert wait_for(lambda: client.get_run(run_id).info.status == "KILLED")
+
+
+def test_a_damaged_checkpoint_names_the_way_on(killed, phantoms, tmp_path):
+    checkpoint = shutil.copytree(killed, tmp_path / "run") / "checkpoint.pt"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:100_000])
+    with pytest.raises(PolypError, match=r"checkpoint\.pt is damaged.*--from"):
+        train(phantoms, tmp_path / "run", **QUIET, epochs=4)
+    assert same(weights(tmp_path / "run"), weights(killed))
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_full_disk_is_named_and_costs_one_epoch(killed, phantoms, tmp_path):
+    run = shutil.copytree(killed, tmp_path / "run")
+    (run / ".part-checkpoint.pt").symlink_to("/dev/full")
+    with pytest.raises(PolypError, match=r"is full\. Free some space"):
+        train(phantoms, run, **QUIET, epochs=4)
+    train(phantoms, run, **QUIET, epochs=4)
+    assert len(history(run)) == 4
+
+
+def test_an_mlflow_store_that_hangs_does_not_hold_training_up(phantoms, tmp_path, caplog, capsys):
+    workflow = training_workflow(phantoms, tmp_path, (), {**TINY, "epochs": 3})
+    with contextlib.ExitStack() as later:
+
+        def hang():
+            workflow.parser.get_parsed_content("run_handler").log.patience = 0.1
+            database = later.enter_context(contextlib.closing(sqlite3.connect(tmp_path / "mlruns.db", timeout=60)))
+            database.execute("BEGIN EXCLUSIVE")
+
+        workflow.trainer.add_event_handler(Events.EPOCH_STARTED(once=1), hang)
+        workflow.run()
+    assert "did not answer" in caplog.text
+    assert len(history(tmp_path)) == 3
+    assert "batch 1/5 of epoch 1" in capsys.readouterr().out
+
+
+def test_boxes_alone_teach_outlines(tmp_path):
+    write_phantoms(tmp_path / "data", 64)
+    images, annotations = [], []
+    for number, path in enumerate(sorted(tmp_path.glob("data/masks/*"))):
+        mask = read_mask(path)
+        images.append({"id": number, "file_name": f"images/{path.name}", "width": 200, "height": 160})
+        for polyp in find_polyps(mask, mask):
+            left, top, right, bottom = polyp.box
+            box = [left, top, right - left, bottom - top]
+            annotations.append({"id": len(annotations), "image_id": number, "category_id": 1, "bbox": box})
+    shutil.rmtree(tmp_path / "data/masks")
+    labelled = {one["image_id"] for one in annotations}
+    coco = {"images": [one for one in images if one["id"] in labelled], "annotations": annotations}
+    (tmp_path / "data/coco.json").write_text(json.dumps(coco | {"categories": [{"id": 1, "name": "polyp"}]}))
+    bundle = train(tmp_path / "data/coco.json", tmp_path / "run", ["demo"], epochs=9, tracking_enabled=False)
+    assert float(history(tmp_path / "run")[-1]["val_box_dice"]) > 0.7
+    segmenter = Segmenter.load(bundle, backend="torch")
+    results = [(segmenter(frame), truth) for frame, truth in map(make_phantom, range(700, 710))]
+    assert np.mean([dice(result.mask, truth) for result, truth in results]) > 0.8
+    assert np.mean([result.polyps[0].region.mean() for result, _ in results]) < 0.87  # a filled box would give 1

@@ -12,19 +12,19 @@ bundle_root: $@running.root()
 device: $polyp.pick_device(@accelerator)
 stored: $polyp.model_to_evaluate(@running, @model, @bundle_root)
 network: $@stored.load().to(@device)
-listing: $polyp.list_pairs(@dataset_dir, @stored)
+data: {_target_: polyp_monai.bundle.ScoredData, dataset_dir: "@dataset_dir", model: "@stored"}
 
 preprocessing:
   _target_: Compose
   transforms:
-    - {_target_: polyp_monai.bundle.LoadImageRGBd, keys: [image, label], samples: $@listing.samples}
+    - {_target_: polyp_monai.bundle.LoadImageRGBd, keys: [image, label], samples: $@data.listing.samples}
     - _target_: polyp_monai.bundle.PrepareFramed
       keys: image
       size: $@stored.spec.image_size * @stored.spec.tiles
       field_of_view: $@stored.spec.field_of_view
 dataset:
   _target_: Dataset
-  data: $polyp.as_items(@listing)
+  data: $@data.items()
   transform: "@preprocessing"
 dataloader: {_target_: DataLoader, dataset: "@dataset"}
 inferer: {_target_: polyp_monai.bundle.FrameInferer, size: $@stored.spec.image_size}
@@ -36,7 +36,7 @@ postprocessing:
       threshold: $@stored.spec.threshold
       detection_threshold: $@stored.spec.detection_threshold
 handlers:
-  - {_target_: polyp_monai.bundle.ScoreFrames, listing: "@listing", model: "@stored", output_dir: "@output_dir"}
+  - {_target_: polyp_monai.bundle.ScoreFrames, data: "@data", model: "@stored", output_dir: "@output_dir"}
 key_metric: null
 evaluator:
   _target_: SupervisedEvaluator

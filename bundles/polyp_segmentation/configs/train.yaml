@@ -117,6 +117,7 @@ data:
   seed: "@seed"
   cache: "@cache"
   fold: "@fold"
+  output_dir: "@output_dir"
 load: {_target_: polyp_monai.bundle.LoadImageRGBd, keys: [image, label], cache: "@cache"}
 shrink:
   _target_: polyp_monai.bundle.ShrinkPaird
