@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from monai.config import KeysCollection
+from monai.data import MetaTensor
 from monai.transforms import MapTransform
 
 from polyp_monai.data.cache import PairCache, shrink_pair
@@ -89,7 +89,7 @@ class PrepareFramed(MapTransform):
                 frame = np.ascontiguousarray(frame.swapaxes(0, 1))  # MONAI's own readers put the width first
                 prepared["path"] = str(path)
             image, view = prepare(frame, self.size, self.field_of_view)
-            prepared[key] = torch.from_numpy(image)
+            prepared[key] = MetaTensor(image)  # MONAI Deploy reads its meta
             prepared["view"] = view  # no tensor, which MONAI Deploy would pass to the network
         return prepared
 

@@ -1,6 +1,8 @@
 """Choosing the device and the precision."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 
@@ -29,7 +31,7 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
 
 
-def autocast(device: torch.device, enabled: bool) -> torch.autocast:
+def autocast(device: torch.device, enabled: bool) -> AbstractContextManager[Any]:
     """Mixed precision, where it is asked for and the hardware has it."""
     dtype = half_precision(device) if enabled else None
-    return torch.autocast(device.type, dtype, enabled=dtype is not None)
+    return torch.autocast(device.type, dtype) if dtype else nullcontext()

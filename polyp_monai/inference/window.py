@@ -5,6 +5,7 @@ from typing import Any
 
 import torch.nn.functional as F
 from monai.inferers import SlidingWindowInferer
+from monai.utils import convert_to_tensor
 from torch import Tensor
 
 from polyp_monai.inference.devices import autocast
@@ -25,6 +26,8 @@ class FrameInferer(SlidingWindowInferer):
         self.amp = amp
 
     def __call__(self, inputs: Tensor, network: Callable[..., Any], *args: Any, **kwargs: Any) -> Tensor:
+        inputs = convert_to_tensor(inputs)  # a MetaTensor would slow each of the network's operations
+
         def logits_of(images: Tensor) -> Tensor:
             return polyp_logits(network(images, *args, **kwargs)).float()
 
