@@ -62,7 +62,10 @@ class RestoreFramed(MapTransform):
         for key in self.key_iterator(data):
             logits = polyp_logits(data[key][None])[0, 0].detach().float().cpu().numpy()
             view = view_of(data, *logits.shape)
-            result = Result.from_logits(logits, view, self.threshold, self.detection_threshold)
+            if reason := data.get("unusable"):
+                result = Result.unusable(view, reason)
+            else:
+                result = Result.from_logits(logits, view, self.threshold, self.detection_threshold)
             restored[key] = torch.from_numpy(result.mask.view(np.uint8))[None]
             restored[f"{key}_result"] = result
         return restored

@@ -16,6 +16,7 @@ from polyp_monai.data.cache import PairCache, shrink_pair
 from polyp_monai.data.channels import image_pixels, label_pixels, to_channels
 from polyp_monai.data.samples import Sample, read_sample
 from polyp_monai.errors import UsageError
+from polyp_monai.media.usability import why_unusable
 from polyp_monai.media.view import View, prepare, resize
 
 Item = Mapping[Hashable, Any]
@@ -74,7 +75,10 @@ class LoadImageRGBd(MapTransform):
 
 
 class PrepareFramed(MapTransform):
-    """Make the image the network's (3, size, size) input, and record as `view` which part of the frame it shows."""
+    """Make the image the network's (3, size, size) input.
+
+    `view` records which part of the frame it shows, and `unusable` why it cannot be judged, if so.
+    """
 
     def __init__(self, keys: KeysCollection, size: int, field_of_view: bool = True) -> None:
         super().__init__(keys)
@@ -91,6 +95,7 @@ class PrepareFramed(MapTransform):
             image, view = prepare(frame, self.size, self.field_of_view)
             prepared[key] = MetaTensor(image)  # MONAI Deploy reads its meta
             prepared["view"] = view  # no tensor, which MONAI Deploy would pass to the network
+            prepared["unusable"] = why_unusable(frame, view) or ""
         return prepared
 
 

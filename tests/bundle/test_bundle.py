@@ -27,8 +27,11 @@ def test_every_interface_gives_the_same_upright_mask(bundle, tmp_path, tiles):
     Image.fromarray(frame).save(tmp_path / "in/frame.png")
     words = flags(config_file=moved / "configs/inference.yaml", dataset_dir="in", output_dir="monai", tiles=tiles)
     python("-m", "monai.bundle", "run", *["inference"] * (tiles == 1), *words, cwd=tmp_path)
-    assert cli("predict", tmp_path / "in", "-o", tmp_path / "cli", "--model", moved, "--tiles", tiles) == 0
-    mask = Segmenter.load(moved, tiles=tiles)(frame).mask
+    assert (
+        cli("predict", tmp_path / "in", "-o", tmp_path / "cli", "--model", moved, *flags(tiles=tiles, backend="torch"))
+        == 0
+    )
+    mask = Segmenter.load(moved, tiles=tiles, backend="torch")(frame).mask
     assert dice(mask, truth) > 0.8
     for folder in ("monai", "cli"):
         assert np.array_equal(np.asarray(Image.open(tmp_path / folder / "masks/frame.png")), mask * np.uint8(255))

@@ -53,7 +53,14 @@ def test_this_file_runs_every_example():
 def test_segresnet_is_trained_by_an_overlay_then_evaluated_registered_and_served(phantoms, tmp_path, monkeypatch):
     write_phantoms(tmp_path / "data", 48)
     configs = [str(TRAIN_CONFIG), str(example("segresnet", tmp_path))]
-    settings = {"image_size": 64, "epochs": 6, "scales": [1], "learning_rate": "5E-3", "appearance": 0, "degradation": 0}
+    settings = {
+        "image_size": 64,
+        "epochs": 6,
+        "scales": [1],
+        "learning_rate": "5E-3",
+        "appearance": 0,
+        "degradation": 0,
+    }
     words = flags(config_file=configs, dataset_dir="data", output_dir="run", tracking="mlflow", **settings)
     python("-m", "monai.bundle", "run", "training", *words, cwd=tmp_path)
     bundle = tmp_path / "run/bundle"
