@@ -30,7 +30,7 @@ class StillsWriter(Writer):
         if self.source.nifti is not None:
             self._nifti_masks.append(result.mask)
         if alone or result.polyps:
-            record |= self.write_dicom(stem, frame, result.mask)
+            record |= self.write_dicom(stem, frame, result.mask, reason=result.reason)
         record["polyps"] = [polyp.as_json() for polyp in result.polyps]
         preview = stored_preview(frame.pixels, record) if result.usable else None
         self.batch.journal.add(self.file, "image", record, preview)

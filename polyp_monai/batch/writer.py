@@ -82,7 +82,9 @@ class Writer:
         usability = {"usable": result.usable, "reason": result.reason}
         return {"status": "ok", **geometry(frame, result.view), **usability, "mask": mask}
 
-    def write_dicom(self, stem: str, frame: Frame, mask: np.ndarray, finding: int = 0) -> dict[str, str]:
+    def write_dicom(
+        self, stem: str, frame: Frame, mask: np.ndarray, finding: int = 0, reason: str | None = None
+    ) -> dict[str, str]:
         """For a DICOM source, a SEG. Returns the paths of what was written."""
         if self.source.dicom is None:
             return {}
@@ -90,7 +92,7 @@ class Writer:
             from polyp_monai.media.dicom_seg import write_result
 
             model = self.batch.segmenter.fingerprint
-            return write_result(self.batch.folder, f"dicom/{stem}", self.source, frame, mask, model, finding)
+            return write_result(self.batch.folder, f"dicom/{stem}", self.source, frame, mask, model, finding, reason)
         except ImportError:
             self.error = f"{self.file.path}: a DICOM SEG needs another package: pip install highdicom"
         except MediaError as error:

@@ -106,7 +106,8 @@ def write_findings(
         own.sort(key=lambda instance: instance["SOPInstanceUID"])
         reports.append(_REPORT.format(number))
         marked = [_marked(folder, instance, finding) for instance in own for finding in instance["findings"]]
-        write_report(folder / reports[-1], patient, list(map(_image, own)), marked, _remarks(own, unread), model)
+        read, complete = list(map(_image, own)), not unread and all(instance["complete"] for instance in own)
+        write_report(folder / reports[-1], patient, read, marked, _remarks(own, unread), model, complete)
     document = {
         "model": segmenter.fingerprint,
         "instances": instances,

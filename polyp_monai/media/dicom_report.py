@@ -46,7 +46,13 @@ class Model(NamedTuple):
 
 
 def write_report(
-    path: Path, header: Dataset, read: Sequence[Image], findings: Sequence[Marked], remarks: Sequence[str], model: Model
+    path: Path,
+    header: Dataset,
+    read: Sequence[Image],
+    findings: Sequence[Marked],
+    remarks: Sequence[str],
+    model: Model,
+    complete: bool,
 ) -> None:
     """The report's UID follows from the model, the images and the remarks, so a repeat makes no second object.
 
@@ -54,6 +60,7 @@ def write_report(
         header: any instance of the study.
         read: the instances that the model has seen.
         remarks: what the reader must know, such as that a video could not be read whole.
+        complete: whether every file was read whole.
     """
     with discreet("no structured report could be written"):
         patient = identity(header)
@@ -71,7 +78,7 @@ def write_report(
             manufacturer_model_name=MAKER,
             software_versions=__version__,
             series_description="Polyp findings (unverified, research use only)",
-            is_complete=not remarks,
+            is_complete=complete,
             is_final=False,
             is_verified=False,
         )

@@ -26,13 +26,21 @@ _OF_THE_INSTANCE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
 
 
 def write_result(
-    folder: Path, stem: str, source: Source, frame: Frame, mask: np.ndarray, model: str, finding: int = 0
+    folder: Path,
+    stem: str,
+    source: Source,
+    frame: Frame,
+    mask: np.ndarray,
+    model: str,
+    finding: int = 0,
+    reason: str | None = None,
 ) -> dict[str, str]:
     """Write the SEG of one frame of a DICOM source. That of a video or a stack refers to a key frame, written too.
 
     Args:
         model: its fingerprint. With the source's UIDs, it decides those of the results.
         finding: its number, in a video.
+        reason: why the frame could not be judged, so that its empty SEG does not pass for "no polyp".
 
     Returns:
         The paths below `folder` of the `seg` and, if there is one, the `key_frame`.
@@ -48,7 +56,10 @@ def write_result(
             written["key_frame"] = f"{stem}.key.dcm"
             image = _key_frame(frame, image, source.dicom, model)
             save(image, folder / written["key_frame"])
-        save(_segmentation(mask, image, model, finding), folder / written["seg"])
+        segmentation = _segmentation(mask, image, model, finding)
+        if reason:
+            segmentation.ContentDescription = f"Not assessed: {reason}. Unverified, research use only."
+        save(segmentation, folder / written["seg"])
     return written
 
 
@@ -145,19 +156,4 @@ def _key_frame(frame: Frame, source: Dataset, header: Dataset, model: str) -> Da
     reference.ReferencedSOPInstanceUID = source.SOPInstanceUID
     reference.ReferencedFrameNumber = frame.number + 1
     image.SourceImageSequence = [reference]
-    return image
-
-
-def write_seg(path: Path, mask: np.ndarray, header: Dataset, model: str) -> None:
-    image = identity(header)
-    image.Rows, image.Columns = mask.shape
-    image.LossyImageCompression, image.InstanceNumber = "00", 1
-    save(_segmentation(mask, image, model, 0), path)
-
-
-def write_key_frame(path: Path, frame: Frame, header: Dataset, series_uid: str, number: int) -> Dataset:
-    source = identity(header)
-    source.LossyImageCompression = "01" if _is_lossy(header) else "00"
-    image = _key_frame(frame, source, header, "")
-    save(image, path)
     return image

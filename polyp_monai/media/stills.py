@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cv2
 import numpy as np
@@ -49,8 +49,13 @@ def _is_tiff(path: Path) -> bool:
 
 def read_pages(path: Path) -> Iterator[np.ndarray]:
     """The upright pixels of each picture in a file, at their own bit depth. Most files hold one."""
+    with path.open("rb") as file:  # given a path, Pillow 12 maps a raw TIFF into memory and turns it wrongly
+        yield from _pages(path, file)
+
+
+def _pages(path: Path, file: IO[bytes]) -> Iterator[np.ndarray]:
     try:
-        image = Image.open(path, formats=_FORMATS)
+        image = Image.open(file, formats=_FORMATS)
     except UnidentifiedImageError:
         if not _is_tiff(path):
             raise MediaError("is not a still image of a known format, or is damaged") from None

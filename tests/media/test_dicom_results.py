@@ -99,6 +99,14 @@ def test_the_key_frame_of_an_uncompressed_video_is_not_called_lossy(tmp_path):
     assert (key.LossyImageCompression, key.PixelAspectRatio) == ("00", [3, 4])
 
 
+def test_the_seg_of_an_unusable_still_says_so(tmp_path):
+    source = open_source(save(dicom(FRAMES[0]), tmp_path / "still"))
+    frame, empty = next(source.frames), np.zeros(FRAMES[0].shape[:2], bool)
+    path = tmp_path / write_result(tmp_path, "a", source, frame, empty, "model", reason="not endoscopy")["seg"]
+    assert pydicom.dcmread(path).ContentDescription.startswith("Not assessed: not endoscopy")
+    assert dicom_errors(path) == []
+
+
 def test_no_patient_detail_is_printed_or_logged(tmp_path):
     """In a process of its own, because pytest replaces the filters for warnings."""
     tags = {"PatientName": "Secretname", "PatientBirthDate": "1961-03-04", "PatientID": "Secret" * 12}

@@ -87,6 +87,18 @@ def test_grey_forms(tmp_path):
         assert np.array_equal(read_image(tmp_path / "grey.png"), np.dstack([grey] * 3))
 
 
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_tiff_orientations(tmp_path, orientation):
+    """Raw grey is Pillow's to read, and deep colour is tifffile's."""
+    grey, exif = FRAME[..., 0], Image.Exif()
+    exif[274] = orientation
+    Image.fromarray(grey).save(tmp_path / "grey.png", exif=exif)
+    tifffile.imwrite(tmp_path / "grey.tif", grey, extratags=[(274, "H", 1, orientation)])
+    tifffile.imwrite(tmp_path / "deep.tif", deep(65535), extratags=[(274, "H", 1, orientation)])
+    for name in ("grey.tif", "deep.tif"):
+        assert np.array_equal(read_image(tmp_path / name)[..., 0], read_image(tmp_path / "grey.png")[..., 0])
+
+
 def test_further_pages_are_not_dropped(tmp_path):
     IMAGE.save(tmp_path / "pages.tif", save_all=True, append_images=[IMAGE.rotate(180)])
     assert np.array_equal(
