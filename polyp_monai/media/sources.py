@@ -27,6 +27,7 @@ _SIGNATURES = (
     (257, b"ustar", f"is a tar archive; {_UNPACK}"),
     (0, b"%PDF", "is a PDF document, not a picture"),
     (4, b"ftyphei", "is a HEIC picture; export it as PNG or JPEG"),
+    (4, b"ftypmif1", "is a HEIF picture; export it as PNG or JPEG"),
 )
 _OFFICE_SUFFIXES = (".docx", ".xlsx", ".pptx", ".odt", ".ods")  # zip archives only in form
 _LISTED_LOSSES = 10
@@ -148,7 +149,8 @@ def _open(path: Path, start: Start) -> Source:
         raise MediaError(reason)
     if suffix(path) in DICOM_SUFFIXES and _start_of(path).startswith((b"\x02\0", b"\x08\0")):  # no preamble
         return _open_dicom(path, start)
-    if is_video(path):
+    bad_jpeg = _start_of(path).startswith(b"\xff\xd8") and suffix(path) not in _JPEG_STREAMS  # a video, to FFmpeg
+    if not bad_jpeg and is_video(path):
         lost: list[Loss] = []
         return Source("video", _video_frames(path, lost, start), lost=lost)
     expected = "DICOM" if suffix(path) in DICOM_SUFFIXES else "an image or a video of a known format"

@@ -103,7 +103,7 @@ class Archive:
         found: dict[str, Match] = {}
         offset, promised = 0, False
         while True:
-            page = self._connection.attempt(what, partial(search, limit=self._page_size, offset=offset))
+            page = self._connection.attempt(what, partial(search, limit=self._page_size, offset=offset)) or []
             if not all(isinstance(match, dict) and value(match, key) for match in page):
                 raise RefusedError(f"The PACS answered without UIDs while {what}. Check the URL.")
             known = len(found)
