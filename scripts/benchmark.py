@@ -8,10 +8,11 @@ from pathlib import Path
 
 import torch
 
-from scripts.benchmarks import commands, models, servers, training
+from scripts.benchmarks import commands, models, servers, training, yolo
 
 SECTIONS = {
     "models": models.shipped_models,
+    "yolo": yolo.against_yolo,
     "networks": models.paper_networks,
     "runtimes": models.runtimes,
     "predict": commands.prediction,
@@ -25,7 +26,7 @@ SECTIONS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with train/, test/ and pranet-maps/")
+    parser.add_argument("data", type=Path, help="a folder with train/, test/, polypgen/ and pranet-maps/")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     arguments = parser.parse_args()
     print(f"{torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")

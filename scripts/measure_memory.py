@@ -13,7 +13,7 @@ import numpy as np
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.media.frames import Frame
 from polyp_monai.media.stills import write_still
-from polyp_monai.media.video import VideoWriter
+from polyp_monai.media.video_writer import VideoWriter
 
 
 def write_input(folder: Path, kind: str, count: int) -> None:

@@ -12,7 +12,6 @@ from polyp_monai.errors import MediaError
 from polyp_monai.media.frames import BT709, Display, Frame, Loss, Start
 from polyp_monai.media.pixels import MAX_FRAMES, check_size
 from polyp_monai.media.timeline import Timeline
-from polyp_monai.media.video_writer import VideoWriter  # noqa: F401
 
 # Playlist formats are left out: they would make FFmpeg open other files and addresses.
 _FORMATS = (

@@ -11,7 +11,7 @@ import numpy as np
 from polyp_monai import Segmenter
 from polyp_monai.media.frames import Frame
 from polyp_monai.media.stills import write_still
-from polyp_monai.media.video import VideoWriter
+from polyp_monai.media.video_writer import VideoWriter
 from polyp_monai.resources import BUNDLE
 from scripts.benchmarks.timing import COMMAND, Row, once, process, real_frames
 

@@ -14,7 +14,7 @@ from polyp_monai.inference.export import export
 from polyp_monai.inference.models import StoredModel
 from polyp_monai.resources import SHIPPED
 from polyp_monai.stored.spec import ModelSpec
-from scripts.benchmarks.timing import Row, real_frames, typical
+from scripts.benchmarks.timing import Row, average, mixed_frames, typical
 
 CPU = torch.device("cpu")
 
@@ -25,7 +25,7 @@ def shipped_models(data: Path) -> Iterator[Row]:
     for name in SHIPPED:
         segmenter = Segmenter.load(name, device="cpu")
         for size in ((384, 288), (1280, 1024), (3840, 2160)):
-            seconds = typical(segmenter, real_frames(data, *size))
+            seconds = average(segmenter, mixed_frames(data, *size))
             yield Row(f"`{name}`, {size[0]}x{size[1]}", seconds, "PVTv2-B2 encoder alone", baseline)
 
 

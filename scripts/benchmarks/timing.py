@@ -42,6 +42,11 @@ def typical(function: Callable[..., Any], inputs: list[Any]) -> float:
     return statistics.median(once(function, item) for item in inputs)
 
 
+def average(function: Callable[..., Any], inputs: list[Any]) -> float:
+    """The mean time over `inputs`, in the best of three passes."""
+    return min(statistics.mean(once(function, item) for item in inputs) for _ in range(3))
+
+
 def process(*words: Any) -> float:
     return once(lambda: subprocess.run([str(word) for word in words], check=True, capture_output=True))
 
@@ -50,3 +55,10 @@ def real_frames(data: Path, width: int, height: int, count: int = 20) -> list[np
     return [
         resize(read_image(path), width, height) for path in sorted((data / "train/Kvasir/images").iterdir())[:count]
     ]
+
+
+def mixed_frames(data: Path, width: int, height: int, count: int = 20) -> list[np.ndarray]:
+    """Half of them with a polyp, and half without."""
+    polyp_free = sorted((data / "polypgen/train/polyp-free").glob("*/*.webp"))
+    chosen = polyp_free[:: len(polyp_free) // (count // 2)][: count // 2]
+    return real_frames(data, width, height, count // 2) + [resize(read_image(one), width, height) for one in chosen]
