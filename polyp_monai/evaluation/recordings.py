@@ -1,6 +1,5 @@
 """Labelled frames in their order in time: folders of frames, and videos with labels beside them."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Generator, Sequence
@@ -9,15 +8,15 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from pathlib import Path
 
+from polyp_monai.data.exports.tree import read_json
 from polyp_monai.data.folders import pictures
 from polyp_monai.data.pairing import read_labels
-from polyp_monai.data.samples import Label, Listing, Sample, read_sample
+from polyp_monai.data.samples import Label, Listing, Sample, read_label, read_sample
 from polyp_monai.data.shapes import Boxes
 from polyp_monai.errors import MediaError, PolypError
 from polyp_monai.evaluation.unseen import LabelledFrame, list_sets
 from polyp_monai.media.files import suffix, walk, without_suffix
 from polyp_monai.media.frames import Frame
-from polyp_monai.media.masks import read_mask
 from polyp_monai.media.sources import open_source, why_not_source
 
 Frames = Generator[tuple[Frame, LabelledFrame | None], None, None]
@@ -62,7 +61,7 @@ class LabelledVideo:
             with closing(open_source(self.path).frames) as frames:
                 for frame in frames:
                     count = frame.number + 1
-                    yield frame, self._label(frame, problems)
+                    yield frame, self._label(frame)
         except MediaError as error:
             problems.append(str(error))
             return
@@ -70,20 +69,15 @@ class LabelledVideo:
             stated = self.length or f"at least {max(self.labels) + 1}"
             raise PolypError(f"{self.path} has {count} frames, but its labels are for {stated}. Number them from 0.")
 
-    def _label(self, frame: Frame, problems: list[str]) -> LabelledFrame | None:
+    def _label(self, frame: Frame) -> LabelledFrame | None:
         if frame.number not in self.labels:
             return None
-        label = self.labels[frame.number]
-        height, width = frame.pixels.shape[:2]
+        sample = Sample(self.path, self.labels[frame.number], self.name, group=self.name)
         try:
-            truth = read_mask(label) if isinstance(label, Path) else (label or Boxes(())).draw(height, width)
+            return LabelledFrame(sample, frame.pixels, read_label(sample, *frame.pixels.shape[:2]))
         except MediaError as error:
-            problems.append(str(error))
-            return None
-        if truth.shape != (height, width):
-            sizes = f"the label is {truth.shape[1]}x{truth.shape[0]} but the video is {width}x{height}"
-            raise PolypError(f"{label}: size mismatch: {sizes}")
-        return LabelledFrame(Sample(self.path, label, self.name, group=self.name), frame.pixels, truth)
+            # Labels of the wrong size would give this sentence once for every frame.
+            raise PolypError(str(error)) from None
 
 
 Recording = FrameFolder | LabelledVideo
@@ -170,14 +164,14 @@ def _read_boxes(path: Path) -> FrameLabels:
     """`{"width": W, "height": H, "frames": [[{"bbox": [left, top, right, bottom]}, ...], ...]}`"""
     labels: FrameLabels = {}
     place = ""
+    content = read_json(path)
     try:
-        content = json.loads(path.read_bytes())
         size = (int(content["height"]), int(content["width"])) if "width" in content else None
         for number, entries in enumerate(content["frames"]):
             place = f", frame {number}"
             boxes = []
             for entry in entries:
-                left, top, right, bottom = (max(round(value), 0) for value in entry["bbox"])
+                left, top, right, bottom = (max(round(float(value)), 0) for value in entry["bbox"])
                 if right <= left or bottom <= top:
                     raise ValueError(f"{entry['bbox']} is not left, top, right and bottom")
                 boxes.append((left, top, right, bottom))

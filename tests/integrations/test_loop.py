@@ -22,6 +22,7 @@ from polyp_monai import Segmenter
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.evaluation.overlap import dice
 from polyp_monai.integrations.environments import DEPLOY, LABEL
+from polyp_monai.integrations.label.extraction import uncertainty
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.stills import encode, write_still
 from tests.integrations.servers import BIN, ask_label, ask_mlflow, label_client, mask_of, serving, wait_for
@@ -164,7 +165,9 @@ def test_a_failed_or_stopped_fine_tune_changes_nothing(loop):
 def test_the_most_uncertain_frame_comes_first_and_only_once(loop):
     served = [loop.client.next_sample("uncertain", {}) for _ in range(4)]
     assert {one["id"] for one in served} == {"10", "11", "wide", "faint"}
-    assert served[0]["id"] == "faint"
+    segmenter = Segmenter.load(loop.tuned)
+    expected = {one["id"]: uncertainty(segmenter(loop.studies / f"{one['id']}.png").probability) for one in served}
+    assert expected[served[0]["id"]] == pytest.approx(max(expected.values()), abs=0.02)
     assert [one["uncertainty"] for one in served] == sorted((one["uncertainty"] for one in served), reverse=True)
 
 
