@@ -127,12 +127,12 @@ def _is_glare(grey: np.ndarray, area: np.ndarray) -> bool:
     """Overexposed tissue is level too, but it is no rectangle."""
     white = area & (grey > _SATURATED)
     _, _, across, down = cv2.boundingRect(white.view(np.uint8))
-    return 0.5 * np.count_nonzero(area) < np.count_nonzero(white) < 0.7 * across * down
+    return bool(0.5 * np.count_nonzero(area) < np.count_nonzero(white) < 0.7 * across * down)
 
 
 def _corner_colours(pixels: np.ndarray) -> np.ndarray:
     ends = (np.s_[:_CORNER], np.s_[-_CORNER:])
-    return np.array([np.median(pixels[rows, columns], axis=(0, 1)) for rows in ends for columns in ends])
+    return np.median([pixels[rows, columns].reshape(-1, 3) for rows in ends for columns in ends], axis=1)
 
 
 def _screen_colours(frame_corners: np.ndarray, box_corners: np.ndarray) -> np.ndarray:

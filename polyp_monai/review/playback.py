@@ -26,8 +26,10 @@ def stored_picture(results: Results, finding: Finding) -> dict[str, Any]:
 def sharp_picture(results: Results, finding: Finding) -> dict[str, Any]:
     """The best frame from its source."""
     record = results.best_frame(finding)
-    frames = (frame for frame in results.frames(finding.source) if frame.get("frame", 0) == finding.frame)
-    [(_, pixels)] = read_frames(results, finding.source, [next(frames, record)])
+    line = record
+    if finding.times and not results.is_unchanged(finding.source):  # the frame's own line may name a stored copy
+        line = next((frame for frame in results.frames(finding.source) if frame["frame"] == finding.frame), record)
+    [(_, pixels)] = read_frames(results, finding.source, [line])
     return outlined(preview(pixels, view_in(record), LARGE), record)
 
 

@@ -19,6 +19,7 @@ _MARGIN = 1
 class _Moment(NamedTuple):
     frame: int
     time: float
+    confidence: float
 
 
 class Selection:
@@ -30,7 +31,6 @@ class Selection:
 
     def __init__(self, findings: Sequence[Finding], standings: Mapping[str, Standing]) -> None:
         self._standings = standings
-        self._findings = findings
         self._tracked = {finding.number: finding for finding in findings if finding.times}
         self._regions = {(finding.frame, finding.number): finding for finding in findings if not finding.times}
         self._possible_polyps = [
@@ -47,11 +47,11 @@ class Selection:
             if "time" not in record:
                 chosen.add(record.get("frame", 0))
                 continue
-            for root in self.roots(record):
-                moments[root].append(_Moment(record["frame"], record["time"]))
-        best = {finding.frame for finding in self._findings}
+            for polyp, standing in zip(record["polyps"], self._standings_in(record), strict=True):
+                if standing:
+                    moments[standing.root].append(_Moment(record["frame"], record["time"], polyp["confidence"]))
         for candidates in moments.values():
-            chosen.update(moment.frame for moment in _spread_out(candidates, best))
+            chosen.update(moment.frame for moment in _spread_out(candidates))
         return chosen
 
     def accepted(self, record: Record) -> list[Record]:
@@ -86,12 +86,12 @@ class Selection:
         return in_view <= self.roots(record)
 
 
-def _spread_out(moments: list[_Moment], best: set[int]) -> list[_Moment]:
-    """The frame that the reviewer saw, or else the middle one, and then always the one furthest from those taken."""
-    taken = [next((moment for moment in moments if moment.frame in best), moments[len(moments) // 2])]
-    times = np.array([moment.time for moment in moments])
-    distances = np.abs(times - taken[0].time)
-    while len(taken) < FRAMES_PER_FINDING and distances.max() >= _APART:
-        taken.append(moments[int(distances.argmax())])
-        distances = np.minimum(distances, np.abs(times - taken[-1].time))
+def _spread_out(moments: list[_Moment]) -> list[_Moment]:
+    """The most confident of each equal part. It has the best mask or, if it was rejected, the most to teach."""
+    parts = np.array_split(np.arange(len(moments)), min(FRAMES_PER_FINDING, len(moments)))
+    taken: list[_Moment] = []
+    for part in parts:
+        later = [moments[at] for at in part if not taken or moments[at].time - taken[-1].time >= _APART]
+        if later:
+            taken.append(max(later, key=lambda moment: moment.confidence))
     return taken

@@ -1,18 +1,26 @@
 """Nothing outside the endoscope's picture reaches a preview or an overlay."""
 
+import base64
+import re
+import shutil
+import sqlite3
+from contextlib import closing
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from polyp_monai import Segmenter
 from polyp_monai.data.phantoms import make_phantom, on_screen
-from polyp_monai.media.sources import read_image
-from polyp_monai.media.stills import encode
+from polyp_monai.media.sources import open_source, read_image
+from polyp_monai.media.stills import encode, write_still
 from polyp_monai.media.view import View, resize
 from polyp_monai.reports.blanking import blank_outside
 from polyp_monai.reports.overlays import draw_overlay, draw_unusable
 from polyp_monai.reports.previews import for_page, pixels_of, preview, upgraded
+from tests.support import cli, write_video
 
 WHITE = (255, 255, 255)
 
@@ -113,6 +121,33 @@ def test_a_preview_of_the_whole_screen_is_upgraded():
     old = encode(resize(screen, 360, 202), ".jpg", 72)
     assert for_page(old, 1920, 1080)["box"][:2] == pytest.approx([view.left, view.top], abs=45)
     assert upgraded(upgraded(old)) == upgraded(old) != old
+
+
+def embedded_pictures(report):
+    return [pixels_of(base64.b64decode(text)) for text in re.findall(r"jpeg;base64,([\w+/=]+)", report.read_text())]
+
+
+@pytest.mark.parametrize("crops", [True, False])
+def test_no_picture_of_a_run_shows_text(bundle, tmp_path, crops):
+    model = shutil.copytree(bundle, tmp_path / "model")
+    config = model / "configs/inference.yaml"
+    config.write_text(config.read_text().replace("field_of_view: true", f"field_of_view: {crops}"))
+    assert Segmenter.load(model, backend="torch").model.spec.field_of_view == crops
+    screen = screen_with_text(1)[0]
+    write_still(tmp_path / "data/images/screen.png", screen)
+    write_still(tmp_path / "data/masks/screen.png", np.pad(make_phantom(1, 600, 480)[1], ((30, 30), (330, 30))))
+    video = write_video(tmp_path / "clip.mp4", [np.roll(screen, shift, 0) for shift in range(6)])
+    out, options = tmp_path / "out", ["--model", model, "--backend", "torch"]
+    assert cli("predict", tmp_path / "data/images", video, "-o", out, "--overlays", *options) == 0
+    assert cli("evaluate", tmp_path / "data", "-o", tmp_path / "scores", *options) == 0
+
+    with closing(sqlite3.connect(out / ".progress.db")) as database:
+        stored = [pixels_of(jpeg) for (jpeg,) in database.execute("SELECT preview FROM records WHERE preview NOTNULL")]
+    overlays = [frame.pixels for path in (out / "overlays").iterdir() for frame in open_source(path).frames]
+    reported = [embedded_pictures(folder / "report.html") for folder in (out, tmp_path / "scores")]
+    for pictures in (stored, overlays, *reported):
+        assert pictures
+        assert max(picture.min(axis=2).max() for picture in pictures) < 200  # only the text is white
 
 
 def test_the_real_screen_loses_its_panel(real_data):

@@ -1,6 +1,5 @@
 """The prediction and evaluation reports, in a real browser."""
 
-import base64
 import csv
 import itertools
 import json
@@ -13,9 +12,9 @@ import pytest
 from playwright.sync_api import expect
 
 from polyp_monai.batch.summaries import PREVIEWS, write_report
-from polyp_monai.data.phantoms import make_phantom, on_screen
+from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.media.stills import write_still
-from polyp_monai.reports.previews import pixels_of, preview
+from polyp_monai.reports.previews import preview
 from tests.browser import browser, overflows, page, printed  # noqa: F401
 from tests.support import cli, drifting_frames, records, write_video
 
@@ -29,10 +28,6 @@ def write_awkward(folder):
         for role, pixels in zip(("images", "masks"), make_phantom(seed), strict=True):
             write_still(folder / role / name, pixels)
     return folder
-
-
-def embedded_pictures(report):
-    return [pixels_of(base64.b64decode(text)) for text in re.findall(r"jpeg;base64,([\w+/=]+)", report.read_text())]
 
 
 @pytest.fixture(scope="module")
@@ -224,15 +219,3 @@ def test_two_models_are_compared(page, bundle, phantoms, tmp_path):
 
     assert cli("evaluate", phantoms, "--model", bundle, "-o", tmp_path / "out") == 0
     assert not (tmp_path / "out/per_group.csv").exists()
-
-
-@pytest.mark.parametrize("command", ["predict", "evaluate"])
-def test_no_report_shows_the_panel(bundle, tmp_path, command):
-    screen, _ = on_screen(make_phantom(1, 640, 512)[0], seed=0)
-    write_still(tmp_path / "data/images/screen.png", screen)
-    write_still(tmp_path / "data/masks/screen.png", np.zeros((1080, 1920), bool))
-    data = tmp_path / "data" / ("images" if command == "predict" else "")
-    assert cli(command, data, "-o", tmp_path / "out", "--model", bundle) == 0
-    [picture] = embedded_pictures(tmp_path / "out/report.html")
-    assert picture.shape[1] / picture.shape[0] == pytest.approx(640 / 512, abs=0.03)
-    assert picture.min(axis=2).max() < 200  # the text is white

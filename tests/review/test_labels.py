@@ -57,7 +57,7 @@ def test_the_export_holds_the_very_frames_and_their_masks(analysed, out):
             )
     times = [float(row["time"]) for row in of_video if row["mask"] != "none"]
     assert 3 <= len(times) <= FRAMES_PER_FINDING
-    assert max(times) - min(times) > 1.5
+    assert max(times) - min(times) > 1.2
     assert {row["labelled_by"] for row in rows} == {"model"}
     assert "Model-labelled" in (export.folder / "README.txt").read_text()
     assert len({(row["source"], row["group"]) for row in rows}) == export.groups == 3
@@ -180,7 +180,11 @@ def test_no_exported_frame_can_hold_a_polyp_without_its_outline(tracks, shift):
     ]
     selection = Selection(findings, {str(at): Standing(track[1], None, str(at)) for at, track in enumerate(tracks)})
     frames = [
-        {"frame": n, "time": n / 10, "polyps": [{"finding": at} for at, (seen, _) in enumerate(tracks) if n in seen]}
+        {
+            "frame": n,
+            "time": n / 10,
+            "polyps": [{"finding": at, "confidence": n * 7 % 11} for at, (seen, _) in enumerate(tracks) if n in seen],
+        }
         for n in range(200)
     ]
     chosen = selection.choose(frames)

@@ -129,7 +129,7 @@ function card(item, ...lines) {
   const figure = html("figure", { id: item.id, tabindex: item.id && -1 },
     item.picture && html("div", zoom, item.pictures ?? picture(item)),
     html("figcaption", {}, html("strong", {}, item.name), lines.flat().filter(Boolean).map(line => html("div", {}, line)),
-      item.link && html("a", { class: "on-screen", href: item.link }, "Open the picture")));
+      item.link && html("a", { class: "elsewhere", href: item.link }, html("span", { class: "on-screen" }, "Open the picture"))));
   return figure;
 }
 
