@@ -9,13 +9,15 @@ _SHORTEST = 0.15
 _FILL = 0.6
 _SEAM = 24
 """The step in colour that most rows must take in one column. Tissue has no straight edges."""
+_WAIST = 0.88
+"""An inset with cut corners narrows to less than this share of its height where it meets the picture."""
 _SLACK = 2
 
 
 def without_inset(picture: np.ndarray, small: np.ndarray) -> np.ndarray:
     """`picture` without what sticks out of it on one side and is a whole small picture of tissue.
 
-    A dark part of the live picture, or a black box over it, can leave a piece that sticks out too. That has no seam.
+    A shadow, or a black box over the picture, can leave a piece that sticks out too. That has no seam or waist.
 
     Args:
         picture: boolean (H, W), true for what is not screen.
@@ -46,7 +48,8 @@ def _inset_ends(picture: np.ndarray, small: np.ndarray) -> int:
     if red <= max(0.9 * green, blue):  # a scope guide's panel, which the models have learnt to pass over
         return 0
     junction = np.s_[rows[0] : rows[-1] + 1, max(end - 4 * _SLACK, start) : end + (end - start) // 2]
-    return end if _has_seam(picture[junction], small[junction]) else 0
+    narrows = heights[max(end - 2 * _SLACK, start) : end].min() < _WAIST * heights[start:end].max()
+    return end if narrows or _has_seam(picture[junction], small[junction]) else 0
 
 
 def _is_whole_picture(part: np.ndarray, least_height: float) -> bool:
