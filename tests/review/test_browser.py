@@ -118,6 +118,10 @@ def test_a_decision_is_undone_and_a_held_key_decides_once(opened):
     expect(page.locator("#tally")).to_have_text("0 accepted, 0 rejected, 0 merged, 5 left")
     page.click("#export")
     expect(page.locator("#exported")).to_contain_text("nothing to export")
+    page.click("#accept")
+    page.keyboard.press("Space")
+    expect(page.locator("#time")).to_have_text(re.compile(r"0:\d"))
+    expect(page.locator("#tally")).to_have_text("1 accepted, 0 rejected, 0 merged, 4 left")
 
 
 def test_the_page_fits_a_phone_and_names_stay_text(opened):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import requests
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -81,6 +82,27 @@ def test_stills_of_one_polyp_share_a_group(out):
         Decisions(out).merge(first, second)
     export = export_labels(results)
     assert (export.with_polyp, export.groups) == (2, 1)
+
+
+def test_a_mask_holds_the_accepted_regions_of_a_stack_alone(bundle, tmp_path):
+    left, right = (make_phantom(seed)[0] for seed in (1, 2))
+    pages = [make_phantom(9, 400, 160, polyps=0)[0], np.hstack([left, right]), np.hstack([right, left])]
+    tifffile.imwrite(
+        tmp_path / "stack.tif",
+        [np.pad(page, ((30, 30), (0, 0), (0, 0)), "reflect") for page in pages],
+        photometric="rgb",
+    )
+    assert cli("predict", tmp_path / "stack.tif", "-o", tmp_path / "out", "--model", bundle) == 0
+    results = Results(tmp_path / "out")
+    found = {(finding.frame, finding.number): finding for finding in results.findings.values()}
+    for (frame, number), finding in found.items():
+        if frame == 1 or (frame, number) == (2, 1):
+            Decisions(tmp_path / "out").decide(finding, ACCEPTED if number == 1 else REJECTED)
+    assert {(1, 2), (2, 2)} <= found.keys()
+    export = export_labels(results)
+    [row] = manifest(export.folder)
+    assert row["frame"] == "1"
+    assert read_mask(export.folder / row["mask"]).sum() == pytest.approx(found[1, 1].area, rel=0.02)
 
 
 def test_decisions_follow_the_picture_and_not_its_name(bundle, tmp_path):

@@ -239,7 +239,7 @@ const REPEATING = {
 function keydown(event) {
   if (!isPlainKey(event) || document.querySelector("dialog[open]")) return;
   if (event.target === player.slider && event.key.startsWith("Arrow")) return;
-  const key = event.key === " " && event.target === document.body ? "p" : event.key.toLowerCase();
+  const key = event.key === " " && !event.target.matches("button, [type=checkbox]") ? "p" : event.key.toLowerCase();
   const inList = list.contains(event.target) && { arrowup: () => move(-1), arrowdown: () => move(1) }[key];
   const action = inList || (REPEATING[key] ?? (!event.repeat && ONCE[key]));
   if (!action) return;
@@ -263,5 +263,7 @@ if (findings.length === 0) {
   select(named() ?? findings.find(isOpen) ?? findings[0]);
   showStandings();
   addEventListener("keydown", keydown);
+  // After a click with the mouse, Space must play and not press that button again.
+  stage.addEventListener("click", event => event.detail > 0 && event.target.closest("button")?.blur());
   addEventListener("hashchange", () => select(named() ?? current));
 }
