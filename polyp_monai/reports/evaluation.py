@@ -47,8 +47,8 @@ def write_evaluation(
 
     models = [summary, summary["second"]] if comparison else [summary]
     tables = summary_tables(summary)
-    if comparison:
-        tables.insert(0, tables.pop())  # the differences come last in a terminal, and first on a page
+    if comparison or "sequences" in summary:
+        tables.insert(0, tables.pop())  # what was asked for comes last in a terminal, and first on a page
     data = {
         "about": _about(models, inputs),
         "models": [{key: model[key] for key in ("model", "mean_dice", "sets", "pooled")} for model in models],
@@ -74,7 +74,8 @@ def _about(models: list[dict[str, Any]], inputs: Sequence[Path]) -> dict[str, st
 def _case(scores: Sequence[ImageScore]) -> dict[str, Any]:
     """One frame as each model scored it. An unusable frame may be from outside the body, so it gets no picture."""
     first = scores[0]
-    case = {"set": first.sample.subset, "name": first.name, "captions": [score.caption for score in scores]}
+    place = ", ".join(filter(None, [first.sample.subset, first.outcome.group]))
+    case = {"set": place, "name": first.name, "captions": [score.caption for score in scores]}
     if any(score.reason for score in scores):
         return case | {"outlines": []}
     frame = first.read_frame()
