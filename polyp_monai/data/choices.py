@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from polyp_monai.data.layout import words
+from polyp_monai.data.layout import export_folder, words
 from polyp_monai.data.manifests import group_name
 from polyp_monai.errors import PolypError
 
@@ -53,7 +53,7 @@ class Choices:
         for path in (folder / CHOICES, folder.resolve().parent / CHOICES):
             if path.is_file():
                 return cls.read(path)
-        return cls(folder / CHOICES)
+        return cls(export_folder(folder) / CHOICES)
 
     @classmethod
     def read(cls, path: Path) -> "Choices":

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from polyp_monai.data.samples import Split
@@ -42,6 +43,11 @@ def words(name: str) -> list[str]:
 
 def plain(name: str) -> str:
     return re.sub(r"[-_ ]", "", name.lower())
+
+
+def export_folder(folder: Path) -> Path:
+    """COCO keeps its files in `annotations`, beside the images. What lies there is about the folder above."""
+    return folder.parent if plain(folder.name) == "annotations" else folder
 
 
 def _split_of_word(word: str) -> Split | None:

@@ -16,7 +16,7 @@ from polyp_monai.data.exports.labelme import is_labelme, read_labelme
 from polyp_monai.data.exports.tree import Tree, read_json
 from polyp_monai.data.exports.yolo import is_config, load_config, read_config
 from polyp_monai.data.folders import Pairing, pair_folder, pictures
-from polyp_monai.data.layout import declares_polyp_free, plain
+from polyp_monai.data.layout import declares_polyp_free, export_folder
 from polyp_monai.data.manifests import NoHeaderError, read_manifest
 from polyp_monai.data.samples import Label, Listing, Sample, read_sample
 from polyp_monai.data.shapes import Size
@@ -94,7 +94,9 @@ def _read_folder(root: Path, choices: Choices) -> Listing:
             pass  # a table of something else
     files = list(walk(root))
     # A folder within that has choices of its own is read by them.
-    chosen = {path.parent: Choices.read(path) for path in files if path.name == CHOICES} | {root: choices}
+    chosen = {export_folder(path.parent): Choices.read(path) for path in files if path.name == CHOICES}
+    if root not in chosen or choices.path.is_file():
+        chosen[root] = choices
     parts = defaultdict(list)
     for path in files:
         parts[next(folder for folder in path.parents if folder in chosen) if len(chosen) > 1 else root].append(path)
@@ -130,7 +132,7 @@ def _read_file(path: Path, choices: Choices, size: Size | None = None) -> tuple[
         config = load_config(path)
         tree = Tree(config.top, [], choices, size)
         return tree, [read_config(tree, config, [file for file in walk(config.top) if suffix(file) == ".txt"])]
-    tree = Tree(path.parents[1] if plain(path.parent.name) == "annotations" else path.parent, [], choices, size)
+    tree = Tree(export_folder(path.parent), [], choices, size)
     document = read_json(path)
     if is_coco(document):
         return tree, [read_coco(tree, path, document)]

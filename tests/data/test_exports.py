@@ -123,6 +123,9 @@ def test_an_image_without_a_label_is_the_users_to_decide(tmp_path):
     (choices := tmp_path / "polyp-monai.yaml").unlink()
     assert "3 image(s) have no label" in faults(tmp_path)
     assert f"`unlabelled: skip` in {choices}" in faults(tmp_path)
+    assert str(choices) in faults(tmp_path / "annotations/instances_val.json")
+    write(tmp_path / "annotations/polyp-monai.yaml", "unlabelled: polyp-free")
+    assert len(by_name(tmp_path)) == 9
     write(choices, "unlabelled: skip")
     assert len(by_name(tmp_path)) == 6
 
@@ -382,6 +385,16 @@ def test_predictions_as_coco_read_back_in(tmp_path, bundle, phantoms, capsys):
     for sample in listing.samples:
         predicted = read_truth(tmp_path / "masks" / sample.image.name)
         assert np.array_equal(binary_fill_holes(read_sample(sample)[1]), binary_fill_holes(predicted))
+
+
+def test_real_labels_survive_each_kind_of_format(real_data, tmp_path):
+    pairs = [read_sample(one) for one in find_samples(real_data / "polypgen/train/C4").samples[::25]]
+    cases = [(list(SPLITS)[at % 3], f"f{at}", *pair) for at, pair in enumerate(pairs)]
+    assert 0 < sum(mask.any() for _, mask in pairs) < len(pairs)
+    for form in ("cvat-coco", "coco-compressed-runs", "roboflow-yolo", "cvat-masks"):
+        OUTLINED[form](tmp_path / form, cases)
+        samples = by_name(tmp_path / form)
+        assert all(dice(read_sample(samples[name])[1], mask) > 0.99 for _, name, _, mask in cases)
 
 
 def test_saved_maps_can_be_scored_against_an_export(tmp_path):

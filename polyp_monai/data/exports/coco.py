@@ -9,7 +9,7 @@ import numpy as np
 
 from polyp_monai.data.exports.entries import Entry, Export, Shape, box_around, outline, points_of, stated_size
 from polyp_monai.data.exports.tree import Tree
-from polyp_monai.data.layout import plain, split_named
+from polyp_monai.data.layout import export_folder, split_named
 from polyp_monai.data.shapes import Polygon, Runs, Size
 from polyp_monai.errors import MediaError
 
@@ -89,10 +89,10 @@ def _read_images(tree: Tree, export: Export, document: dict[str, Any]) -> dict[s
 
 def _image_folders(tree: Tree, path: Path) -> list[Path]:
     """CVAT's `images/train` and COCO's `train2017` for `annotations/instances_train*.json`, then the nearest ones."""
-    tops = [path.parent, path.parent / ".."] if plain(path.absolute().parent.name) == "annotations" else [path.parent]
+    tops = dict.fromkeys((path.parent, export_folder(path.parent), tree.root))
     subset = path.stem.removeprefix("instances_")
     folders = (f"images/{subset}", subset, f"{subset}/images", ".", "images", "data")
-    return [top / folder for folder in folders for top in (*tops, tree.root) if (top / folder).is_dir()]
+    return [top / folder for folder in folders for top in tops if (top / folder).is_dir()]
 
 
 def _predicted_from(path: Path) -> dict[str, Path]:

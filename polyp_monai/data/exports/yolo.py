@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polyp_monai.data.choices import CHOICES, read_yaml
+from polyp_monai.data.choices import read_yaml
 from polyp_monai.data.exports.entries import Entry, Export, Shape, box_around, outline, points_of
 from polyp_monai.data.exports.tree import Tree
 from polyp_monai.data.folders import pictures
@@ -61,7 +61,7 @@ def read_yolo(tree: Tree) -> list[Export]:
 def _find_configs(tree: Tree) -> dict[Path, Config]:
     found: dict[Path, list[Path]] = defaultdict(list)
     for path in tree.files(".yaml", ".yml", ".data"):
-        if path.name == "obj.data" or (suffix(path) != ".data" and path.name != CHOICES and is_config(read_yaml(path))):
+        if _is_config_file(path):
             found[path.parent].append(path)
     configs = {}
     for folder, paths in found.items():
@@ -73,6 +73,17 @@ def _find_configs(tree: Tree) -> dict[Path, Config]:
         if path.name in _NAME_LISTS and not any(folder in configs for folder in path.parents):
             configs[path.parent] = Config(path, path.parent, _read_names(path))
     return configs
+
+
+def _is_config_file(path: Path) -> bool:
+    if suffix(path) == ".data":
+        return path.name == "obj.data"
+    try:
+        return is_config(read_yaml(path))
+    except PolypError:
+        if path.name in _USUAL_CONFIGS:
+            raise
+        return False  # some other program's
 
 
 def _config_above(tree: Tree) -> Config | None:

@@ -38,6 +38,8 @@ class StudyFolder(LocalDatastore):
             raise PolypError(f"Two images in {folder} are named {twice[0]!r} and would share a label. Rename one.")
         watched = [f"{'*/' * depth}*{ending}" for depth in range(_WATCHED_DEPTH) for ending in MASK_SUFFIXES]
         super().__init__(folder, extensions=watched, auto_reload=auto_reload)
+        if auto_reload:  # most copying programs write a file under another name first
+            self._handler.on_moved = self._on_any_event
 
     def _list_files(self, path: str, patterns: Any) -> dict[str, str]:
         if (folder := Path(path)) == self._folder:

@@ -90,7 +90,7 @@ class _Best:
 
 
 def _is_near(one: Frame, other: Frame) -> bool:
-    return abs((one.time or 0) - (other.time or 0)) < APART_SECONDS
+    return abs(float(one.time or 0) - float(other.time or 0)) < APART_SECONDS
 
 
 def pick_frames(frames: Iterable[Frame], segmenter: "Segmenter") -> list[Frame]:
