@@ -204,7 +204,7 @@ def test_four_clients_and_two_hundred_requests(loop, name, ask):
     server, segmenter = getattr(loop, name), Segmenter.load(loop.tuned)
     frames = [make_phantom(seed, 200 + 40 * seed, 160)[0] for seed in range(7)]
     cases = [(encode(frame, ".png"), segmenter(frame).mask) for frame in frames]
-    cases += [(b"not an image", "is not a PNG"), (cases[0][0][:900], "truncated"), (b"x", "is not a PNG")]
+    cases += [(b"not an image", "of a known format"), (cases[0][0][:900], "truncated"), (b"x", "of a known format")]
 
     def check(number):
         content, expected = cases[number % len(cases)]
