@@ -10,9 +10,6 @@ from polyp_monai.inference.findings import Polyp
 from polyp_monai.media.frames import Frame
 from polyp_monai.media.view import View
 
-Colour = tuple[float, float]
-"""The shares of red and of green in a region's light."""
-
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
@@ -36,7 +33,7 @@ class Finding:
         confirmed_time: when the evidence sufficed, which is when a live viewer first saw it.
         sightings: in how many frames the network saw it. A frozen picture counts once.
         best: its most confident sighting, which was in `best_frame`.
-        colour, centre: how it last looked and where, by which it is known again.
+        appearance, centre: how it last looked and where, by which it is known again.
         picture: that sighting with its pixels, until the finding closes. Memory would grow otherwise.
     """
 
@@ -50,12 +47,12 @@ class Finding:
     best: Polyp
     best_time: float
     best_frame: int
-    colour: Colour = field(repr=False)
+    appearance: np.ndarray = field(repr=False)
     centre: tuple[float, float] = field(repr=False)
     picture: Sighting | None = field(default=None, repr=False)
 
     @classmethod
-    def starting_with(cls, first: Sighting, number: int, confirmed_time: float, colour: Colour) -> "Finding":
+    def starting_with(cls, first: Sighting, number: int, confirmed_time: float, appearance: np.ndarray) -> "Finding":
         return cls(
             number=number,
             first_time=first.time,
@@ -67,7 +64,7 @@ class Finding:
             best=first.polyp,
             best_time=first.time,
             best_frame=first.frame.number,
-            colour=colour,
+            appearance=appearance,
             centre=first.polyp.centre,
             picture=first,
         )
@@ -88,11 +85,11 @@ class Finding:
     def state(self) -> dict[str, Any]:
         """All but the picture, as JSON values."""
         state = {one.name: getattr(self, one.name) for one in fields(self) if one.name != "picture"}
-        return state | {"best": pack(self.best)}
+        return state | {"best": pack(self.best), "appearance": self.appearance.tolist()}
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Finding":
-        values: dict[str, Any] = {**state, "best": unpack(state["best"])}
+        values: dict[str, Any] = {**state, "best": unpack(state["best"]), "appearance": np.array(state["appearance"])}
         return cls(**values)
 
 

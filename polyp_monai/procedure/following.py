@@ -6,12 +6,12 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-import cv2
 import numpy as np
 
 from polyp_monai.inference.findings import Polyp, Result
 from polyp_monai.media.frames import Frame
-from polyp_monai.procedure.finding import Colour, Finding, Sighting, pack, unpack
+from polyp_monai.procedure.appearance import appearance_of, blend
+from polyp_monai.procedure.finding import Finding, Sighting, pack, unpack
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Rules:
         miss: the weight that a frame without the region takes away.
         gap: seconds out of sight after which a region is no longer followed.
         patience: seconds out of sight after which a finding is closed.
-        colour: how far a region's colour may lie from that of a finding that it brings back.
+        likeness: how far a region's appearance may lie from that of a finding that it brings back.
         hindsight: how many seconds before its confirmation a finding can begin.
     """
 
@@ -41,7 +41,7 @@ class Rules:
     miss: float = 0.15
     gap: float = 0.35
     patience: float = 6.0
-    colour: float = 0.18
+    likeness: float = 0.7
     hindsight: float = 0.6
 
 
@@ -60,7 +60,7 @@ class Track:
 
     last: Polyp
     last_time: float
-    colour: Colour
+    appearance: np.ndarray
     weight: float = 0.0
     count: int = 0
     recent: list[Sighting] = field(default_factory=list)
@@ -115,11 +115,11 @@ class Tracker:
         matches = self._match(result, time, side)
         seen = {}
         for polyp in result.polyps:
-            track = matches.get(polyp)
+            sighting, track = Sighting(frame, view, polyp), matches.get(polyp)
             if track is None:
-                track = Track(polyp, time, _colour(frame.pixels, polyp))
+                track = Track(polyp, time, appearance_of(sighting))
                 self.tracks.append(track)
-            self._extend(track, Sighting(frame, result.view, polyp), frozen)
+            self._extend(track, sighting, frozen)
             seen[track] = polyp
         for track in sorted(self.tracks, key=lambda track: -track.weight):
             if track.last_time < time:
@@ -140,7 +140,7 @@ class Tracker:
     def state(self) -> dict[str, Any]:
         """What `restore` needs, as JSON values. Undecided tracks and closed findings are left out."""
         tracks = [
-            [pack(track.last), track.last_time, track.colour, track.weight, track.count, track.finding.number]
+            [pack(track.last), track.last_time, track.appearance.tolist(), track.count, track.finding.number]
             for track in self.tracks
             if track.finding
         ]
@@ -162,8 +162,8 @@ class Tracker:
         self._open = [Finding.restored(finding) for finding in state["open"]]
         self.findings = list(self._open)
         by_number = {finding.number: finding for finding in self._open}
-        for last, time, colour, weight, count, number in state["tracks"]:
-            self.tracks.append(Track(unpack(last), time, colour, weight, count, finding=by_number[number]))
+        for last, time, appearance, count, number in state["tracks"]:
+            self.tracks.append(Track(unpack(last), time, np.array(appearance), count=count, finding=by_number[number]))
 
     def _may_be_time_lapse(self) -> bool:
         """The first sightings of a time lapse must last until it is known to be one."""
@@ -205,10 +205,10 @@ class Tracker:
             return
         track.count += 1
         track.weight += self._weight(sighting.polyp)
-        track.colour = _blend(track.colour, _colour(sighting.frame.pixels, sighting.polyp))
+        track.appearance = blend(track.appearance, appearance_of(sighting))
         if track.finding:
             track.finding.add(sighting)
-            track.finding.colour = _blend(track.finding.colour, track.colour)
+            track.finding.appearance = blend(track.finding.appearance, track.appearance)
         else:
             if not self._may_be_time_lapse():
                 track.recent = [one for one in track.recent if sighting.time - one.time <= self.rules.hindsight]
@@ -244,19 +244,19 @@ class Tracker:
             for finding in self._open
             if finding.last_time != track.last_time
             and track.beside.get(finding.number, 0) < self.rules.apart
-            and math.dist(finding.colour, track.colour) <= self.rules.colour
+            and math.dist(finding.appearance, track.appearance) <= self.rules.likeness
         ]
 
         def difference(finding: Finding) -> float:
-            colour = math.dist(finding.colour, track.colour) / self.rules.colour
-            return colour + math.dist(finding.centre, track.last.centre) / side
+            looks = math.dist(finding.appearance, track.appearance) / self.rules.likeness
+            return looks + math.dist(finding.centre, track.last.centre) / side
 
         return min(candidates, key=difference, default=None)
 
     def _confirm(self, track: Track, finding: Finding | None, time: float) -> None:
         if finding is None:
             self.numbered += 1
-            finding = Finding.starting_with(track.recent[0], self.numbered, time, track.colour)
+            finding = Finding.starting_with(track.recent[0], self.numbered, time, track.appearance)
             self.findings.append(finding)
             self._open.append(finding)
         for sighting in track.recent:
@@ -277,14 +277,3 @@ def _touch(one: Polyp, other: Polyp) -> bool:
         outer.box[0] <= inner.centre[0] <= outer.box[2] and outer.box[1] <= inner.centre[1] <= outer.box[3]
         for outer, inner in ((one, other), (other, one))
     )
-
-
-def _colour(pixels: np.ndarray, polyp: Polyp) -> Colour:
-    left, top, right, bottom = polyp.box
-    red, green, blue, _ = cv2.mean(pixels[top:bottom, left:right], polyp.region.view(np.uint8))
-    light = red + green + blue + 1
-    return red / light, green / light
-
-
-def _blend(old: Colour, new: Colour) -> Colour:
-    return 0.7 * old[0] + 0.3 * new[0], 0.7 * old[1] + 0.3 * new[1]

@@ -88,6 +88,14 @@ def test_a_doubtful_polyp_that_stays_is_a_finding():
     assert len(run("?" * 50, rate=10)[1]) == 1
 
 
+def test_a_polyp_that_looks_quite_different_is_another_finding():
+    frames = frames_of("#####" + "." * 10 + "#####", rate=10)
+    for frame in frames[10:]:
+        frame.pixels[..., 1] = 250
+    procedure = Procedure(Reader())
+    assert numbers([step.result for step in procedure.run(frames)]) == "11111..........22222"
+
+
 def test_a_stall_confirms_nothing_and_a_gap_separates():
     for at in range(1, 10):
         stalled = [number / 25 + 0.7 * (number >= at) for number in range(10)]
