@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -43,7 +44,8 @@ def find_files(inputs: Sequence[Path], output: Path, dicom_only: bool = False) -
     skipped = []
     for given in inputs:
         if not given.exists():
-            raise UsageError(f"{given}: {why_not_source(given) or 'there is no such file'}")
+            shown = re.sub(r":[/\\].*@", "://", str(given))  # an address may hold a password
+            raise UsageError(f"{shown}: {why_not_source(given) or 'there is no such file'}")
         root = given.resolve() if given.is_dir() else given.parent.resolve() / given.name
         if f"{root}{os.sep}".startswith(results):
             raise UsageError(f"{given} lies where the results would be written. Choose another output folder.")

@@ -90,7 +90,7 @@ def predict(
         restore_previews(journal)
         if coco or (folder / "coco.json").exists():
             write_coco(folder, journal)
-        summaries.write_report(folder, journal, f"{segmenter.model.name} ({segmenter.backend})", outcome.skipped)
+        summaries.write_report(folder, journal, batch.model, outcome.skipped)
         outcome.unusable = [sentence for file in files if (sentence := _unusable(batch, file))]
     return outcome
 

@@ -53,6 +53,11 @@ class Batch:
         }
         return cls(folder, journal, options, segmenter)
 
+    @property
+    def model(self) -> str:
+        """As the report names it."""
+        return f"{self.segmenter.model.name} ({self.segmenter.backend})"
+
     def close(self) -> None:
         self.journal.close()
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from polyp_monai import __version__
-from polyp_monai.cli import data, demo, deploy, evaluation, label, pacs, prediction, registry, review, training
+from polyp_monai.cli import data, demo, deploy, evaluation, label, live, pacs, prediction, registry, review, training
 from polyp_monai.cli.interrupts import INTERRUPTED, end_soon_after_ctrl_c
 from polyp_monai.errors import PolypError, UsageError, is_disk_full
 
@@ -20,7 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     parser.set_defaults(parse=parser.parse_args)
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for module in (prediction, review, training, evaluation, data, demo, registry, label, deploy, pacs):
+    for module in (prediction, live, review, training, evaluation, data, demo, registry, label, deploy, pacs):
         module.add_commands(commands)
     return parser
 

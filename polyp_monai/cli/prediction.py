@@ -1,9 +1,17 @@
 """The commands that run a model on images and video."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+import shlex
+from argparse import Namespace
 from pathlib import Path
 
-from polyp_monai.cli.shared import Commands, add_command, add_model_options, open_segmenter, print_lines
+from polyp_monai.cli.shared import (
+    Commands,
+    add_command,
+    add_field_of_view,
+    add_model_options,
+    open_segmenter,
+    print_lines,
+)
 
 
 def add_commands(commands: Commands) -> None:
@@ -15,22 +23,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--probabilities", action="store_true", help="write probability maps")
     parser.add_argument("--coco", action="store_true", help="write coco.json")
     parser.add_argument("--no-tracking", action="store_true", help="judge each video frame alone")
-    _add_field_of_view(parser)
-
-
-def _add_field_of_view(parser: ArgumentParser) -> None:
-    summary = "where the endoscope's picture lies, in pixels; by default it is found"
-    parser.add_argument("--field-of-view", type=_box, metavar="LEFT,TOP,RIGHT,BOTTOM", help=summary)
-
-
-def _box(text: str) -> tuple[int, int, int, int]:
-    try:
-        left, top, right, bottom = map(int, text.split(","))
-    except ValueError:
-        raise ArgumentTypeError(f"give four whole numbers, such as 560,0,1910,1080, not {text!r}") from None
-    if not (0 <= left < right and 0 <= top < bottom):
-        raise ArgumentTypeError(f"{text} is no box: left and top must be 0 or more, and less than right and bottom")
-    return left, top, right, bottom
+    add_field_of_view(parser)
 
 
 def predict(arguments: Namespace) -> int:
@@ -48,4 +41,5 @@ def predict(arguments: Namespace) -> int:
         f"{outcome.segmented} file(s) segmented, {outcome.done_earlier} done earlier, {len(outcome.skipped)} skipped, "
         f"{len(outcome.errors)} failed. Open {arguments.output / 'report.html'}"
     )
+    print(f"Review the findings with: polyp-monai review {shlex.quote(str(arguments.output))}")
     return int(bool(outcome.errors) or not outcome.segmented + outcome.done_earlier)

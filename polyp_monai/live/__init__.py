@@ -1,0 +1,1 @@
+"""Segmenting a source as it plays, with a page that shows it."""
