@@ -48,7 +48,7 @@ def read_manifest(path: Path) -> Listing:
             listing.problems.append(f"{path}, line {line}: {image} has no mask; write {NO_MASK} if it is polyp-free")
         else:
             split = row.get(split_column, "") if split_column else ""
-            subset = f"{path.stem}/{split.casefold() if split_named(split) else split}" if split else path.stem
+            subset = f"{path.stem}/{split}" if split else path.stem
             mask_path = None if mask.lower() == NO_MASK else path.parent / mask
             group = group_name(row.get(group_column, "")) if group_column else None
             listing.samples.append(Sample(path.parent / image, mask_path, subset, group, split_named(split)))

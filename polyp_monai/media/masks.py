@@ -103,6 +103,8 @@ def _brightness(pixels: np.ndarray) -> np.ndarray:
     level = np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
     if pixels.shape[2] == 4 and (alpha := pixels[..., 3]).min() < alpha.max():
         return np.where(alpha > alpha.max() / 2, level, 0) if level[alpha > 0].any() else alpha
+    if pixels.shape[2] == 4 and (pixels == (*pixels[0, 0, :3], 0)).all():  # a layer on which nothing was painted
+        return np.zeros_like(level)
     mapped = _undo_colour_map(pixels[..., :3]) if pixels.dtype == np.uint8 else None
     return level if mapped is None else mapped
 

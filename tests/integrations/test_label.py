@@ -240,6 +240,7 @@ def test_a_refused_request_gets_400_and_leaves_no_upload(label, route, params, m
         ("train/polyp", {"learning_rate": 1}),
         ("train/polyp", {"max_epochs": "$print(1)"}),
         ("activelearning/random", {"count": 3}),
+        ("batch/infer/polyp", {"threshold": 0.3}),
         ("activelearning/other", {}),
         ("infer/polyp", None),
     ],

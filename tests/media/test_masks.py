@@ -69,6 +69,11 @@ def test_an_empty_boolean_tiff_is_empty(tmp_path):
     assert not read_mask(tmp_path / "mask.tif").any()
 
 
+def test_an_unpainted_layer_is_empty(tmp_path):
+    Image.new("RGBA", (40, 30), (255, 255, 255, 0)).save(tmp_path / "mask.png")
+    assert not read_mask(tmp_path / "mask.png").any()
+
+
 def at_the_edge():
     mask = np.zeros(MASK.shape, bool)
     mask[:150, :200] = True

@@ -16,6 +16,8 @@ _INFER_CHOICES: dict[str, tuple[Any, ...]] = {
     "output": ("json", "image", "all"),
     "save_label": (True, False),
 }
+_BATCH = ("result_extension", "max_batch_size", "max_workers", "save_label", "label_tag")
+_LABELS_BATCH_DEFAULTS = ("device", "multi_gpu", "gpus", "logging")
 _TRAINING = ("max_epochs", "val_split")
 
 
@@ -23,7 +25,7 @@ async def check_request(request: Request, after_answer: BackgroundTasks) -> Asyn
     """A dependency of every route. Label deletes its copy of an upload only after a good answer; this does it else."""
     section = request.url.path.split("/")[1]
     if request.method in ("POST", "PUT"):
-        if section in ("train", "activelearning"):
+        if section in ("train", "activelearning", "batch"):
             _check_task(section, _as_object("The body", await request.body()))
         elif section in ("infer", "datastore", "session"):
             _check_form(section, request.query_params, await request.form())
@@ -53,9 +55,21 @@ def _refuse_others(values: Mapping[str, Any], *known: str) -> None:
         raise UsageError(f"This request does not honour the parameter {others[0][:50]!r}; {takes}")
 
 
+def _check_choices(values: Mapping[str, Any]) -> None:
+    for name, choices in _INFER_CHOICES.items():
+        if values.get(name) not in (*choices, None):
+            raise UsageError(f"{name} must be one of {', '.join(map(json.dumps, choices))}")
+
+
 def _check_task(section: str, values: dict[str, Any]) -> None:
     if section == "activelearning":
         _refuse_others(values)
+        return
+    if section == "batch":
+        _refuse_others({name: value for name, value in values.items() if name not in _LABELS_BATCH_DEFAULTS}, *_BATCH)
+        _check_choices(values)
+        if not all(isinstance(values.get(name, 0), int) for name in ("max_batch_size", "max_workers")):
+            raise UsageError("max_batch_size and max_workers must be whole numbers")
         return
     own = values.pop(MODEL, {})  # how `POST /train/` addresses one model
     if not isinstance(own, dict):
@@ -80,9 +94,7 @@ def _check_form(section: str, query: Mapping[str, str], form: Mapping[str, Any])
     if section != "infer":
         return
     _refuse_others(values, *_INFER_CHOICES, "label_tag")
-    for name, choices in _INFER_CHOICES.items():
-        if values.get(name) not in (*choices, None):
-            raise UsageError(f"{name} must be one of {', '.join(map(json.dumps, choices))}")
+    _check_choices(values)
     if form.get("label"):
         raise UsageError("The model does not honour an uploaded label, such as scribbles")
     if not (form.get("file") or query.get("image") or query.get("session_id")):

@@ -74,8 +74,6 @@ class Preannotate(InferTask):
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
         extension = request.get("result_extension") or ".png"
-        if extension not in formats.EXTENSIONS:
-            raise UsageError(f"result_extension must be one of {', '.join(formats.EXTENSIONS)}, not {extension!r}")
         segmenter = self.served.segmenter()
         result = segmenter(request["image"])
         answer = {
