@@ -199,6 +199,16 @@ def test_the_evaluation_report_and_its_csv(page, bundle, tmp_path, monkeypatch):
     assert "Dice by polyp size" in "".join(sheets)
 
 
+def test_an_unusable_frame_is_a_worst_case_without_a_picture(page, bundle, tmp_path):
+    bars = np.repeat(np.indices((2, 2, 2)).reshape(3, 8).T * 191, 25, axis=0)
+    write_still(tmp_path / "data/images/bars.png", np.tile(bars.astype(np.uint8), (160, 1, 1)))
+    write_still(tmp_path / "data/masks/bars.png", make_phantom(1)[1])
+    assert cli("evaluate", tmp_path / "data", "-o", tmp_path / "out", "--model", bundle) == 0
+    assert "base64" not in (tmp_path / "out/report.html").read_text()
+    page.goto((tmp_path / "out/report.html").as_uri())
+    expect(page.locator("#worst figure")).to_contain_text("An unusable frame is never shown")
+
+
 def test_two_models_are_compared(page, bundle, phantoms, tmp_path):
     rows = [f"{image},{phantoms}/masks/{image.name},p{at // 4}" for at, image in enumerate(phantoms.glob("images/*"))]
     (tmp_path / "site.csv").write_text("\n".join(["image,mask,group", *rows]))

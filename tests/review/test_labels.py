@@ -1,5 +1,6 @@
 """Decisions, and the labels that they turn into."""
 
+import base64
 import csv
 import json
 import shutil
@@ -19,6 +20,7 @@ from polyp_monai.evaluation.overlap import dice
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.sources import open_source, read_image
 from polyp_monai.media.stills import write_still
+from polyp_monai.reports.previews import pixels_of
 from polyp_monai.review import playback
 from polyp_monai.review.app import Review
 from polyp_monai.review.decisions import ACCEPTED, REJECTED, Decisions, Standing
@@ -139,6 +141,33 @@ def test_recordings_that_no_browser_plays_are_played_without_the_panel(bundle, t
     assert (bool(clip[0]["outline"]), bool(clip[-1]["outline"])) == (False, True)
     assert all(frame["box"][0] > PANEL - 10 for frame in clip)
     assert export_labels(results).with_polyp >= 2
+
+
+def test_a_picture_from_outside_the_body_cannot_be_made_out_in_a_clip(bundle, tmp_path):
+    video = recording((9, 0, 10), (1, 1, 20))
+    squares = (np.indices((192, 360)) // 24).sum(axis=0) % 2
+    tablecloth = np.where(squares[..., None], [250, 230, 40], [120, 60, 30]).astype(np.uint8)
+    video["frames"][:10] = [np.roll(tablecloth, shift, 1) for shift in range(10)]
+    assert cli("predict", write_video(tmp_path / "a.mp4", **video), "-o", tmp_path / "out", "--model", bundle) == 0
+    results = Results(tmp_path / "out")
+    first = next(playback.clip(results, next(iter(results.findings.values()))))
+    green = pixels_of(base64.b64decode(first["picture"].partition(",")[2]))[:60, :, 1]
+    assert first["time"] == 0
+    assert green.mean() > 100
+    assert green.std() < 20
+
+
+def test_a_live_session_is_reviewed_from_the_frames_that_it_kept(bundle, tmp_path):
+    video = write_video(tmp_path / "a.mp4", **recording((1, 1, 30)))
+    assert cli("live", video, "-o", tmp_path / "out", "--model", bundle, "--port", 0) == 0
+    video.unlink()
+    results = decide(tmp_path / "out", ACCEPTED)
+    [finding] = results.findings.values()
+    assert playback.sharp_picture(results, finding)["outline"]
+    assert all(frame["outline"] for frame in playback.clip(results, finding))
+    export = export_labels(results)
+    assert export.with_polyp >= 2
+    assert cli("check", export.folder) == 0
 
 
 def test_bad_requests_change_nothing(out):
