@@ -28,6 +28,10 @@ class Options:
     tracking: bool = True
     field_of_view: tuple[int, int, int, int] | None = None
 
+    def qualify(self, fingerprint: str) -> str:
+        """A model's fingerprint for DICOM results. Another field of view gives other masks, which need other UIDs."""
+        return f"{fingerprint} in {','.join(map(str, self.field_of_view))}" if self.field_of_view else fingerprint
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -96,7 +100,7 @@ class Writer:
         try:
             from polyp_monai.media.dicom_seg import write_result
 
-            model = self.batch.segmenter.fingerprint
+            model = self.batch.options.qualify(self.batch.segmenter.fingerprint)
             return write_result(self.batch.folder, f"dicom/{stem}", self.source, frame, mask, model, finding, reason)
         except ImportError:
             self.error = f"{self.file.path}: a DICOM SEG needs another package: pip install highdicom"

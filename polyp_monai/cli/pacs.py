@@ -7,7 +7,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
-from polyp_monai.cli.shared import Commands, add_command, add_model_options, open_segmenter, print_lines
+from polyp_monai.cli.shared import (
+    Commands,
+    add_command,
+    add_field_of_view,
+    add_model_options,
+    open_segmenter,
+    print_lines,
+)
 from polyp_monai.errors import PolypError, UsageError
 
 if TYPE_CHECKING:
@@ -27,6 +34,7 @@ def add_commands(commands: Commands) -> None:
     parser.add_argument("--overlays", action="store_true", help="write outlined pictures and videos")
     parser.add_argument("--probabilities", action="store_true", help="write probability maps")
     parser.add_argument("--coco", action="store_true", help="write coco.json")
+    add_field_of_view(parser)
 
     which = parser.add_argument_group("which studies", "By default, every study with the modality ES.")
     which.add_argument("--study", action="append", default=[], metavar="UID", help="repeatable")
@@ -61,7 +69,7 @@ def pacs(arguments: Namespace) -> int:
         from polyp_monai.integrations.pacs.rounds import Rounds, claim_output
         from polyp_monai.integrations.pacs.study import Job
 
-        options = Options(probabilities=arguments.probabilities, overlays=arguments.overlays)
+        options = Options(arguments.probabilities, arguments.overlays, field_of_view=arguments.field_of_view)
         job = Job(archive, open_segmenter(arguments), arguments.output, options, arguments.coco, arguments.store)
         rounds = Rounds(job, selection, arguments.watch)
         # A service is stopped by SIGTERM, and must delete its fetched files as on Ctrl-C.
@@ -108,6 +116,7 @@ def _watch(rounds: "Rounds", interval: float) -> NoReturn:
 
 
 def _print_visit(visit: "Visit") -> None:
+    print_lines("unusable", visit.unusable)
     print_lines("error", visit.errors)
     print(
         f"Study {visit.study}: {visit.segmented} instance(s) segmented, {visit.done_earlier} done earlier, "

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydicom import Dataset
 
+from polyp_monai.batch.writer import Options
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.media.dicom import read_header
 from polyp_monai.media.dicom_identity import identity
@@ -87,6 +88,7 @@ def write_findings(
     errors: Sequence[str],
     skipped: Sequence[str],
     unread: int,
+    options: Options | None = None,
 ) -> list[str]:
     """Write a report for each study, and then `findings.json`. Returns a sentence for each study that gets none.
 
@@ -94,7 +96,7 @@ def write_findings(
         identities: at least one for each study.
         unread: how many files could not be read at all.
     """
-    model = Model(segmenter.model.name, segmenter.fingerprint)
+    model = Model(segmenter.model.name, (options or Options()).qualify(segmenter.fingerprint))
     reports, refusals = [], []
     for number, study in enumerate(sorted({known.StudyInstanceUID for known in identities}), start=1):
         patients = {known.PatientID: known for known in identities if known.StudyInstanceUID == study}

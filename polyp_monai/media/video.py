@@ -33,7 +33,8 @@ def _open(file: IO[bytes]) -> Any:
         return av.open(file, "r", **options)
     except UnicodeDecodeError:  # PyAV 17 is strict about a title that is not UTF-8; 19 lacks the way out, and the need
         file.seek(0)
-        return av.open(file, "r", **options | {"metadata_errors": "replace"})
+        options["metadata_errors"] = "replace"
+        return av.open(file, "r", **options)
 
 
 def _picture_stream(container: Any) -> Any:

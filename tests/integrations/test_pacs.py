@@ -159,6 +159,14 @@ def test_a_repeat_stores_nothing_and_takes_no_result_as_input(orthanc, study, pa
     assert pacs.run(orthanc.url, "--store", "--threshold", 0.4) == 1
 
 
+def test_another_field_of_view_makes_other_objects(orthanc, pacs):
+    orthanc.add(still())
+    assert pacs.run(orthanc.url, "--store") == 0
+    for _ in range(2):
+        assert pacs.run(orthanc.url, "--store", "--field-of-view", "0,0,180,160", out="narrow") == 0
+    assert sorted(result.Modality for result in orthanc.results()) == ["SEG", "SEG", "SR", "SR"]
+
+
 def test_each_study_of_several_pages_is_done_once(orthanc, pacs, capsys):
     studies = [still(HEALTHY, StudyDate=f"2026010{day}", PatientID=str(day)) for day in range(1, 8)]
     orthanc.add(*studies, dicom(HEALTHY, sop_class=uid.SecondaryCaptureImageStorage, Modality="OT"))

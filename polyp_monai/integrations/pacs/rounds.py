@@ -49,7 +49,7 @@ def _check_settings(job: Job) -> None:
         stored = json.loads(path.read_text(encoding="utf-8"))
     except ValueError:
         raise PolypError(f"{path} is damaged. Delete it, and repeat the command with the settings it had.") from None
-    if changed := [key for key, value in stored.items() if settings.get(key) != value]:
+    if changed := [key for key, value in stored.items() if json.dumps(settings.get(key)) != json.dumps(value)]:
         raise PolypError(f"{job.output} holds results made with another {changed[0]} setting. Choose another folder.")
 
 

@@ -49,6 +49,7 @@ class Visit:
     done_earlier: int = 0
     stored: int = 0
     errors: list[str] = field(default_factory=list)
+    unusable: list[str] = field(default_factory=list)
     unfinished: bool = False
 
 
@@ -136,12 +137,13 @@ class Study:
         self._errors += outcome.errors
         visit.segmented = sum(instance["complete"] for instance in new)
         visit.errors += outcome.errors
+        visit.unusable = outcome.unusable
 
         earlier = self._findings()
         instances = [one for one in earlier["instances"] if one["SOPInstanceUID"] not in uids] + new
         identities += [identity(self._read_result(name)) for name in earlier["reports"]]
         visit.errors += write_findings(
-            self._folder, job.segmenter, instances, identities, self._errors, outcome.skipped, self._unread
+            self._folder, job.segmenter, instances, identities, self._errors, outcome.skipped, self._unread, job.options
         )
 
     def _store(self, present: set[str], visit: Visit) -> None:
