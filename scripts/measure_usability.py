@@ -11,7 +11,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 from matplotlib import cbook
-from PIL import Image
 from skimage import data
 from sklearn.datasets import load_sample_images
 
@@ -55,7 +54,7 @@ def unusable(frames: list[np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
         yield "colour bars", noisy(cv2.resize(bars.astype(np.uint8), (560, 480), interpolation=cv2.INTER_NEAREST))
     photographs = [getattr(data, name)() for name in PHOTOGRAPHS.split()]
     photographs += [data.stereo_motorcycle()[0], *load_sample_images().images]
-    photographs.append(np.array(Image.open(cbook.get_sample_data("grace_hopper.jpg"))))
+    photographs.append(read_image(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))))
     for photograph in map(to_rgb, photographs):
         yield "photographs", photograph
         through_the_scope = resize(photograph, 560, 480) * (abs(x) + abs(y) < 1.65)[..., None]

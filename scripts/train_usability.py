@@ -7,6 +7,7 @@ The bias is then moved until at most one in a thousand frames of the held-out ce
 import argparse
 import itertools
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -84,7 +85,7 @@ def pattern() -> np.ndarray:
         bars = random.integers(0, 2, (random.integers(1, 4), random.integers(4, 10), 3)) * random.uniform(150, 255)
         return cv2.resize(bars.astype(np.uint8), (SIDE, SIDE), interpolation=cv2.INTER_NEAREST)
     if kind == 1:
-        squares = np.indices(random.integers(3, 30, 2)).sum(axis=0) % 2
+        squares = np.indices(random.integers(3, 30, 2).tolist()).sum(axis=0) % 2
         board = random.integers(0, 256, (2, 3), np.uint8)[squares]
         return cv2.resize(board, (SIDE, SIDE), interpolation=cv2.INTER_NEAREST)
     if kind == 2:
@@ -104,7 +105,8 @@ def write(picture: np.ndarray, colour: list[int], scale: float, within: float = 
 
 
 def changed(picture: np.ndarray, is_endoscopy: bool) -> np.ndarray:
-    values = np.ascontiguousarray(np.rot90(picture, random.integers(4))[:, :: random.choice([1, -1])], np.float32)
+    turned = np.rot90(picture, int(random.integers(4)))
+    values: np.ndarray = np.ascontiguousarray(turned[:, :: random.choice([1, -1])], np.float32)
     draw = random.random()
     if draw < 0.12:
         values = cv2.cvtColor(cv2.cvtColor(values, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
@@ -113,7 +115,7 @@ def changed(picture: np.ndarray, is_endoscopy: bool) -> np.ndarray:
     elif draw < 0.27:
         values = np.ascontiguousarray(values[..., ::-1])
     elif draw < 0.55 and not is_endoscopy:  # the colour of mucosa
-        tint = np.float32([random.uniform(150, 220), random.uniform(60, 130), random.uniform(25, 110)])
+        tint = random.uniform((150, 60, 25), (220, 130, 110)).astype(np.float32)
         values *= tint / (values.mean(axis=(0, 1)) + 1)
     values *= random.uniform(0.85, 1.15, 3).astype(np.float32)
     values = 255 * cv2.pow(values / 255, random.uniform(0.7, 1.4))
@@ -177,7 +179,7 @@ def train(real: list[np.ndarray], others: Others, steps: int) -> nn.Sequential:
     return network.eval()
 
 
-def save(network: nn.Sequential, margin: float, path: Path) -> None:
+def save(network: Any, margin: float, path: Path) -> None:
     arrays = []
     for block in network[: len(WIDTHS) - 1]:
         fused = fuse_conv_bn_eval(block[0], block[1])

@@ -4,22 +4,16 @@ import threading
 import time
 from contextlib import closing
 from fractions import Fraction
-from typing import NamedTuple
 
 from polyp_monai.errors import MediaError
 from polyp_monai.live.sources import LiveSource, RefusedError
-from polyp_monai.media.frames import Frame, Loss
+from polyp_monai.live.streams import Incoming
+from polyp_monai.media.frames import Loss
 
 SILENCE = 1.5
 """Seconds without a frame after which the signal counts as lost."""
 _SECONDS_BETWEEN_TRIES = 0.5
 _ASSUMED_RATE = 25
-
-
-class Arrival(NamedTuple):
-    frame: Frame
-    at: float
-    """When it had been decoded, by `time.monotonic`."""
 
 
 class Feed:
@@ -39,9 +33,10 @@ class Feed:
         self.lost: list[Loss] = []
         self.ended = False
         self.failure: str | None = None
-        self._newest: Arrival | None = None
-        self._last: Arrival | None = None
+        self._newest: Incoming | None = None
+        self._last: Incoming | None = None
         self._started = 0.0
+        self._heard = 0.0
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         # A daemon, because a pipe without a writer blocks for ever.
@@ -57,9 +52,9 @@ class Feed:
     @property
     def silent_for(self) -> float | None:
         """Seconds since the last frame, or None before the first."""
-        return None if self._last is None else time.monotonic() - self._last.at
+        return None if self._last is None else time.monotonic() - self._heard
 
-    def take(self, timeout: float) -> Arrival | None:
+    def take(self, timeout: float) -> Incoming | None:
         """The newest frame that has not been taken, or None if none comes in time."""
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self.ended, timeout)
@@ -79,7 +74,7 @@ class Feed:
         while not self._stopping.is_set():
             try:
                 self._read_connection()
-                self.problem = "it has ended"
+                self.problem = "the stream has ended"
                 if not self.source.comes_back:
                     break
             except MediaError as error:
@@ -94,25 +89,26 @@ class Feed:
         with closing(self.source.frames()) as frames:
             for frame in frames:
                 if self._last is None:
-                    self._started = time.monotonic()
-                early = self._started + float(frame.time or 0) - time.monotonic() if self.source.recorded else 0
-                if self._stopping.wait(max(early, 0)):
+                    self._started = frame.at
+                if self.source.recorded:
+                    frame = frame._replace(at=self._started + float(frame.time or 0))
+                else:
+                    frame, before = self._on_own_clock(frame, before), frame.number
+                if self._stopping.wait(max(frame.at - time.monotonic(), 0)):
                     return
-                now = time.monotonic()
-                if not self.source.recorded:
-                    frame, before = self._on_own_clock(frame, now, before), frame.number
                 self.problem = None
                 with self._changed:
                     self.received += 1
-                    self._newest = self._last = Arrival(frame, now)
+                    self._heard = time.monotonic()
+                    self._newest = self._last = frame
                     self._changed.notify_all()
 
-    def _on_own_clock(self, frame: Frame, now: float, before: int | None) -> Frame:
+    def _on_own_clock(self, frame: Incoming, before: int | None) -> Incoming:
         """A stream's own times start anew with each connection, or are guesses. `before` is None at such a start."""
-        if self._last is None:
-            return frame._replace(number=0, time=Fraction(0))
-        last, silence = self._last.frame, now - self._last.at
-        seconds = Fraction(round((now - self._started) * 1e6), 10**6)
+        last, seconds = self._last, Fraction(round((frame.at - self._started) * 1e6), 10**6)
+        if last is None:
+            return frame._replace(number=0, time=seconds)
+        silence = frame.at - last.at
         if before is not None and silence <= SILENCE:
             return frame._replace(number=last.number + frame.number - before, time=seconds)
         number = last.number + max(round(silence * _ASSUMED_RATE), 2)

@@ -13,7 +13,7 @@ from polyp_monai.batch.records import write_records, write_video_records
 from polyp_monai.batch.videos import VideoRecorder
 from polyp_monai.batch.writer import Batch, Options
 from polyp_monai.inference.segmenter import Segmenter
-from polyp_monai.media.frames import Loss, Source
+from polyp_monai.media.frames import Frame, Loss, Source
 from polyp_monai.procedure.hindsight import Step
 
 _SECONDS_BETWEEN_REPORTS = 10
@@ -31,7 +31,7 @@ class Recording:
         name = next(name for name in candidates if name not in taken)
         self._file = Input(f"{name} of {label}", name, name)
         journal.begin(self._file)
-        self._source = Source("video", (frame for frame in ()))
+        self._source = Source("video", (frame for frame in list[Frame]()))
         self._recorder = VideoRecorder(self._batch, self._file, self._source, keep_frames=True)
         self._findings = 0
         write_records(folder, journal)

@@ -90,10 +90,11 @@ class Session:
         while not stop.is_set():
             ended, arrival = self._feed.ended, self._feed.take(timeout=0.1)
             if arrival is not None:
-                result, steps = self._procedure.take(arrival.frame)
+                frame = Frame(arrival.pixels(), arrival.number, arrival.time)
+                result, steps = self._procedure.take(frame)
                 self.delays.append(time.monotonic() - arrival.at)
                 with self._new_result:
-                    self._shown = Shown(len(self.delays), arrival.frame, result)
+                    self._shown = Shown(len(self.delays), frame, result)
                     self._new_result.notify_all()
                 for step in steps:
                     self._steps.put(step)

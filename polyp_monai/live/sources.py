@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 import av
 
 from polyp_monai.errors import MediaError, UsageError
+from polyp_monai.live.streams import Incoming, decode_stream
 from polyp_monai.media.frames import Frame
 from polyp_monai.media.sources import open_source
 from polyp_monai.media.video import decode
@@ -82,10 +84,10 @@ class LiveSource:
             raise UsageError(f"{shown} is not a capture device, the address of a stream, a pipe or a video file")
         return cls(str(path), str(path), "v4l2")
 
-    def frames(self) -> Generator[Frame, None, None]:
+    def frames(self) -> Generator[Incoming, None, None]:
         """The frames of one connection. Any failure is a `MediaError` that does not hold the address."""
         if self.format == "file":
-            yield from open_source(self.address).frames
+            yield from map(_from_recording, open_source(self.address).frames)
             return
         waits = self.address.startswith(("pipe:", "file:"))  # for its writer, however long that takes
         timeout = None if waits else (_SECONDS_TO_OPEN, _SECONDS_TO_READ)
@@ -93,10 +95,16 @@ class LiveSource:
             with av.open(self.address, "r", self.format, _QUICK_START | self.options, timeout=timeout) as container:
                 if container.duration and container.duration > 0 and self.format is None:
                     self.recorded, self.comes_back = True, False
-                yield from decode(container, lost=[])
+                    yield from map(_from_recording, decode(container, lost=[]))
+                else:
+                    yield from decode_stream(container)
         except _REFUSALS:
             raise RefusedError(f"{self.label} refuses the user name or the password") from None
         except av.ExitError:
             raise MediaError("it does not answer") from None
         except (av.FFmpegError, OSError) as error:
             raise MediaError(error.strerror or type(error).__name__) from None
+
+
+def _from_recording(frame: Frame) -> Incoming:
+    return Incoming(lambda: frame.pixels, frame.number, frame.time, time.monotonic())

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -170,6 +170,15 @@ def test_a_slow_model_takes_the_newest_frame(segmenter, tmp_path, monkeypatch):
         monkeypatch.setattr(segmenter, "_infer", slow)
         wait_for(lambda: (shown := session.shown_after(0, 1)) and shown.frame.number == 39)
     assert len(session.delays) < 10
+
+
+def test_a_slow_decoder_skips_ahead_and_does_not_lag(camera):
+    with closing(LiveSource.named(camera.url).frames()) as frames:
+        taken = [next(frames)]
+        time.sleep(3)
+        wait_for(lambda: taken.append(next(frames)) or taken[-1].at > taken[0].at + 2)
+    assert len(taken) < taken[-1].number
+    assert taken[-1].pixels().shape == (160, 200, 3)
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="there are no named pipes")
