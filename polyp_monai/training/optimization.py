@@ -20,7 +20,7 @@ def create_optimizer(
     In our networks, the pretrained backbone's last layer learns at `encoder_rate`, and each earlier one `layer_decay`
     times as fast. All else learns at `learning_rate`.
     """
-    rates = {}
+    rates: dict[nn.Parameter, float] = {}
     if isinstance(network, PolypNetwork):
         for depth, layer in enumerate(reversed(network.encoder.layers())):
             rates |= dict.fromkeys(layer, encoder_rate * layer_decay**depth)

@@ -45,7 +45,7 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
     network = MSIRANet(encoder, pretrained=False).to(device)
     optimizer = torch.optim.AdamW(network.parameters())
 
-    def load(paths: list[Path | None], mode: str) -> Tensor:
+    def load(paths: list[Any], mode: str) -> Tensor:
         images = (Image.open(str(path)).convert(mode).resize((_SIZE, _SIZE)) for path in paths)
         return torch.stack([to_tensor(image) for image in images]).to(device)
 
