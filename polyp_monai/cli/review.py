@@ -16,9 +16,9 @@ def add_commands(commands: Commands) -> None:
 
 
 def review(arguments: Namespace) -> int:
-    return (
-        _export(arguments.results, arguments.export) if arguments.export else _serve(arguments.results, arguments.port)
-    )
+    if arguments.export:
+        return _export(arguments.results, arguments.export)
+    return _serve(arguments.results, arguments.port)
 
 
 def _serve(results: Path, port: int) -> int:

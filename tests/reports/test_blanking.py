@@ -106,6 +106,15 @@ def test_a_frame_that_is_all_picture_is_unchanged(size):
     assert np.array_equal(blank_outside(frame), frame)
 
 
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(1, 12), st.integers(0, 99))
+def test_blanking_only_ever_turns_pixels_black(width, height, cells, seed):
+    blocks = np.random.default_rng(seed).choice(np.uint8([0, 20, 130, 255]), (cells, cells, 3))
+    frame = cv2.resize(blocks, (width, height), interpolation=cv2.INTER_NEAREST)
+    blanked = blank_outside(frame)
+    assert ((blanked == frame).all(axis=2) | ~blanked.any(axis=2)).all()
+    assert pixels_of(preview(frame)).size
+
+
 def test_overlays_and_previews_are_blanked():
     screen, view = on_screen(make_phantom(1, 640, 512)[0], seed=3)
     overlay = draw_overlay(screen, [])

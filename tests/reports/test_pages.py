@@ -180,7 +180,7 @@ def test_every_finding_of_a_large_run_is_printed(page, bundle, tmp_path):
 
 def test_the_evaluation_report_and_its_csv(page, bundle, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert cli("evaluate", write_awkward(tmp_path / "=set").name, "-o", "out", "--model", bundle) == 0
+    assert cli("evaluate", write_awkward(tmp_path / "=set").name, "-o", "out", "--model", bundle, "--keep-trained") == 0
     rows = list(csv.DictReader((tmp_path / "out/per_image.csv").read_text().splitlines()))
     assert {row["set"] for row in rows} == {"'=set"}
     assert {row["image"] for row in rows} == {f"'=set/images/{name}" for name in NAMES}

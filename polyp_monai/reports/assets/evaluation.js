@@ -19,7 +19,8 @@ function diceBySize() {
       data.models.forEach((model, index) => {
         const { dice, polyps } = model.sets[name]?.by_size[size] ?? {};
         if (!polyps || dice === null) return;
-        const bar = svg("svg", { class: "bar", "aria-hidden": "true" }, svg("rect", { width: percent(dice, 1), height: "100%" }));
+        const bar = svg("svg", { class: "bar", "aria-hidden": "true" },
+          svg("rect", { width: percent(dice, 1), height: "100%" }));
         rows.push([compared ? `${name}, model ${letter(index)}` : name, words, grouped(polyps), [dice.toFixed(3), bar]]);
       });
     }
@@ -33,7 +34,8 @@ function totals() {
     [model => rate(model.pooled.sensitivity), "sensitivity"],
     [model => rate(model.pooled.false_alarm_rate), "false alarms"],
   ];
-  const known = figures.map(([valueOf, label]) => [data.models.map(valueOf), label]).filter(([values]) => values.every(Boolean));
+  const known = figures.map(([valueOf, label]) => [data.models.map(valueOf), label])
+    .filter(([values]) => values.every(Boolean));
   return tiles([
     [grouped(data.images), data.images === 1 ? "image scored" : "images scored"],
     ...known.map(([values, label]) => [values.join(" → "), compared ? `${label}, A → B` : label]),

@@ -129,7 +129,8 @@ function card(item, ...lines) {
   const figure = html("figure", { id: item.id, tabindex: item.id && -1 },
     item.picture && html("div", zoom, item.pictures ?? picture(item)),
     html("figcaption", {}, html("strong", {}, item.name), lines.flat().filter(Boolean).map(line => html("div", {}, line)),
-      item.link && html("a", { class: "elsewhere", href: item.link }, html("span", { class: "on-screen" }, "Open the picture"))));
+      item.link && html("a", { class: "elsewhere", href: item.link },
+        html("span", { class: "on-screen" }, "Open the picture"))));
   return figure;
 }
 
@@ -199,8 +200,9 @@ function timeline(duration, findings, hrefOf, lost = []) {
   }
   arrange(PAPER);
   const resized = ([entry]) => requestAnimationFrame(() => arrange(entry.contentRect.width - LABEL));
-  const gaps = lost.map(([start, end]) => svg("rect", { class: "lost", x: at(start), width: at(end - start), height: "100%" },
-    svg("title", {}, `Not read: ${span(start, end)}`)));
+  const gaps = lost.map(([start, end]) =>
+    svg("rect", { class: "lost", x: at(start), width: at(end - start), height: "100%" },
+      svg("title", {}, `Not read: ${span(start, end)}`)));
   const node = html("div", { class: "timeline" },
     html("div", { class: "track" }, fill(track, {}, [gaps, bars.map(([, bar]) => bar)])),
     html("div", { class: "axis" }, [0, 0.25, 0.5, 0.75, 1].map(share => html("span", {}, clock(share * duration)))));

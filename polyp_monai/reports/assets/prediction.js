@@ -6,6 +6,8 @@ function polypLines(item) {
   return item.polyps.map(([confidence, area]) => `Confidence ${confidence.toFixed(2)}, ${count(area, "pixel")}`);
 }
 
+const imageCard = item => card(item, polypLines(item));
+
 function findingCard(video, finding) {
   const start = Math.max(finding.first_time - data.lead_in, 0).toFixed(1);
   return card(finding,
@@ -23,7 +25,7 @@ function videoPanel(video) {
     `${clock(video.duration)} long`,
     count(video.frames, "frame"),
     video.usable_share !== null &&
-      `${Math.floor(100 * video.usable_share)}% usable${unusable.length > 0 ? ` (${unusable.join(", ")})` : ""}`,
+      `${percent(video.usable_share)} usable${unusable.length > 0 ? ` (${unusable.join(", ")})` : ""}`,
   ];
   const gaps = video.lost.slice(0, 10).map(stretch => span(...stretch));
   if (video.lost.length > gaps.length) gaps.push(`${grouped(video.lost.length - gaps.length)} more`);
@@ -66,7 +68,7 @@ function show() {
   const [videos, positive, errors, unusable, negative, skipped] = everything.map(matching);
   refill(results,
     listed("videos", "Videos", videos, html("div", {}), videoPanel, 10),
-    listed("findings", "Images with findings", positive, html("div", { class: "cards" }), item => card(item, polypLines(item))),
+    listed("findings", "Images with findings", positive, html("div", { class: "cards" }), imageCard),
     messages("errors", "Not analysed in full", errors, "alert"),
     messages("unusable", "Unusable images", unusable),
     listed("clear", "Images in which no polyp was found", negative, html("div", { class: "cards small" }), card, 21),

@@ -20,7 +20,8 @@ async function* jsonLines(answer) {
 
 // A button that names the key which does the same.
 const keyed = (label, key, attributes) =>
-  html("button", { "aria-keyshortcuts": key, ...attributes }, html("span", {}, label), html("kbd", { "aria-hidden": "true" }, key));
+  html("button", { "aria-keyshortcuts": key, ...attributes },
+    html("span", {}, label), html("kbd", { "aria-hidden": "true" }, key));
 
 // Shows one finding: its best frame, or its clip. The clip comes as single pictures, because a browser plays few of
 // the formats that recorders write, and so that each outline belongs to exactly the picture under it.

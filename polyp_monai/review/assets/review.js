@@ -6,7 +6,8 @@ let current;
 
 const standingOf = finding => standings[finding.key] ?? { verdict: null, into: null, root: finding.key };
 const isOpen = finding => !standings[finding.key] && !unsaved.has(finding);
-const shortTitle = finding => finding.times && finding.source === current.source ? `finding ${finding.number}` : finding.title;
+const shortTitle = finding =>
+  finding.times && finding.source === current.source ? `finding ${finding.number}` : finding.title;
 
 function verdictInWords(finding) {
   const { verdict, into } = standingOf(finding);
@@ -57,11 +58,10 @@ async function undo() {
 
 // The same polyp most often comes back just after it was lost, so the nearest earlier findings are offered first.
 function chooseMerge() {
-  const leadsHere = finding => finding === current || (standingOf(finding).into && leadsHere(byKey.get(standingOf(finding).into)));
   const at = findings.indexOf(current);
   const sameSource = finding => Number(finding.source === current.source);
   const candidates = [...findings.slice(0, at).reverse(), ...findings.slice(at + 1)]
-    .filter(finding => !leadsHere(finding) && !standingOf(finding).into)
+    .filter(finding => finding !== current && !standingOf(finding).into)
     .filter(finding => current.times && finding.times ? sameSource(finding) : true)
     .sort((one, other) => sameSource(other) - sameSource(one));
   function choice(finding) {
@@ -93,9 +93,11 @@ async function exportLabels() {
   await saving;
   try {
     const { summary, command, notes, problems } = await askJson("export", { method: "POST" });
-    const list = (lines, kind) => lines.length > 0 && paged(kind, html("ul", { class: kind }), lines, line => html("li", {}, line), 5);
+    const list = (lines, kind) => lines.length > 0 &&
+      paged(kind, html("ul", { class: kind }), lines, line => html("li", {}, line), 5);
     refill(exported, html("strong", {}, summary),
-      command && html("p", {}, "Train on them with ", html("code", {}, command)), list(problems, "alert"), list(notes, "faint"));
+      command && html("p", {}, "Train on them with ", html("code", {}, command)),
+      list(problems, "alert"), list(notes, "faint"));
   } catch (error) {
     refill(exported, html("span", { class: "alert" }, error.message));
   }
@@ -169,7 +171,8 @@ function showTimeline() {
 }
 
 function showStandings() {
-  const polyps = verdict => findings.filter(finding => !standingOf(finding).into && standingOf(finding).verdict === verdict).length;
+  const polyps = verdict =>
+    findings.filter(finding => !standingOf(finding).into && standingOf(finding).verdict === verdict).length;
   const merged = findings.filter(finding => standingOf(finding).into).length;
   const left = polyps(null);
   progress.value = findings.length - left;
@@ -188,7 +191,8 @@ const rows = new Map(findings.map(finding => [finding, html("a", { href: `#${fin
   html("span", { class: "title" }, finding.title),
   html("span", { class: "faint" }, finding.times ? clock(finding.times[0]) : "Still"),
   html("span", {}))]));
-const list = html("nav", { "aria-label": "Findings", class: findings.length > 200 && "long", click: follow }, [...rows.values()]);
+const list = html("nav", { "aria-label": "Findings", class: findings.length > 200 && "long", click: follow },
+  [...rows.values()]);
 const heading = html("div", { class: "row heading", "aria-live": "polite" });
 const details = html("div", { class: "details faint" });
 const course = html("div", { class: "course", click: follow });
