@@ -4,6 +4,7 @@ import logging
 import shutil
 import sqlite3
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from polyp_monai.batch.outputs import JOURNAL_FILE
@@ -84,7 +85,8 @@ def open_to_read(folder: Path) -> sqlite3.Connection:
     path = folder / JOURNAL_FILE
     if not exists(folder):
         raise PolypError(f"{folder} holds no results. Give the output folder of `polyp-monai predict` or `live`.")
-    if not _is_sound(path):
+    status = path.stat() if path.exists() else None
+    if status is None or not _was_sound(path.absolute(), status.st_size, status.st_mtime_ns):
         raise PolypError(f"{path} is damaged. Repeat the predict command that wrote it, to repair it.")
     database = _connect(path)
     present = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
@@ -117,6 +119,12 @@ def _add_tables(database: sqlite3.Connection) -> None:
     for name, columns in _TABLES.items():
         database.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
     database.executescript(_INDEXES)
+
+
+@lru_cache(maxsize=8)
+def _was_sound(path: Path, size: int, changed: int) -> bool:
+    """The check reads the whole file, and a review opens the journal for every request."""
+    return _is_sound(path)
 
 
 def _is_sound(path: Path) -> bool:

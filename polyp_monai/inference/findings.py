@@ -96,8 +96,12 @@ class Result:
         """A region above `threshold` counts if it is no speck and its peak exceeds `detection_threshold`."""
         if not np.isfinite(logits).all():
             raise FloatingPointError("The network's output is not finite; its weights may be damaged")
-        probability = restore(1 / (1 + np.exp(-np.clip(logits, -60, 60))), view)
-        mask = probability > threshold
+        small = 1 / (1 + np.exp(-np.clip(logits, -60, 60)))
+        probability = restore(small, view)
+        mask = np.zeros(probability.shape, bool)
+        if small.max() <= threshold:
+            return cls(mask, probability, [], view)
+        np.greater(view.crop(probability), threshold, out=view.crop(mask))
         regions = find_polyps(mask, probability)
         smallest = SMALLEST_POLYP * view.crop(mask).size
         candidates = [polyp for polyp in regions if polyp.area >= smallest]

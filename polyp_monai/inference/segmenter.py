@@ -108,7 +108,8 @@ class Segmenter:
             view = choose_view(frame, self.model.spec.field_of_view)
         else:
             view = View.stated(field_of_view, frame)
-        if reason := why_unusable(frame, view):
+        certain = field_of_view is not None or self.model.spec.field_of_view
+        if reason := why_unusable(frame, view, certain):
             return Result.unusable(view, reason)
         size = self.model.spec.image_size * self.tiles
         if self.device.type == "cuda":

@@ -26,17 +26,22 @@ _LEAST_DETAIL = 0.0105
 """The strongest fine detail, as a share of the mean brightness."""
 _LEAST_SHARPNESS = 0.17
 """The strongest fine detail, as a share of the strongest coarse detail."""
+_CLOSE_CALL = 4
+_CORNER = 80
 
 
-def why_unusable(frame: np.ndarray, view: View) -> str | None:
+def why_unusable(frame: np.ndarray, view: View, certain: bool = False) -> str | None:
     """Why no model can judge this RGB frame: `dark`, `bright`, `red-out`, `blurred` or `not endoscopy`. Or None.
 
-    If `view` is the whole frame, the endoscope's picture is looked for in it.
+    If `view` is the whole frame, the endoscope's picture is looked for in it, unless the view is `certain`.
     """
-    if view == View.whole(frame):
+    if not certain and view == View.whole(frame):
         view = find_view(frame)
-    picture = resize(view.crop(frame), SIDE, SIDE)
-    return _why_featureless(picture) or ("not endoscopy" if strangeness(picture) > 0 else None)
+    picture = view.crop(frame)
+    if min(picture.shape[:2]) > 4 * SIDE:  # sixteen samples a pixel are enough, and far quicker than all
+        picture = cv2.resize(picture, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_LINEAR)
+    picture = resize(picture, SIDE, SIDE)
+    return _why_featureless(picture) or ("not endoscopy" if _is_strange(picture) else None)
 
 
 def _why_featureless(picture: np.ndarray) -> str | None:
@@ -65,6 +70,17 @@ def _detail(grey: np.ndarray, sigma: float) -> float:
     values = band[_MIDDLE].ravel()
     rank = len(values) * 99 // 100
     return float(np.partition(values, rank)[rank])
+
+
+def _is_strange(picture: np.ndarray) -> bool:
+    """A close call is decided by the picture's four turns and four corners together."""
+    first = strangeness(picture)
+    if abs(first) > _CLOSE_CALL:
+        return first > 0
+    turns = [np.ascontiguousarray(np.rot90(picture, turn)) for turn in (1, 2, 3)]
+    ends = (np.s_[:_CORNER], np.s_[-_CORNER:])
+    corners = [picture[rows, columns] for rows in ends for columns in ends]
+    return first + sum(map(strangeness, turns + corners)) > 0
 
 
 def network_input(picture: np.ndarray) -> np.ndarray:

@@ -162,7 +162,10 @@ class Procedure:
         return view
 
     def _segment(self, look: _Look) -> Result | None:
-        return None if look.frozen else self.segmenter(look.frame.pixels, look.view)
+        if look.frozen:
+            return None
+        cropping = self.field_of_view is not None or self.segmenter.model.spec.field_of_view
+        return self.segmenter(look.frame.pixels, look.view if cropping else None)
 
     def _follow(self, look: _Look, raw: Result | None) -> tuple[Result, list[Step]]:
         raw = raw or self._raw

@@ -43,7 +43,7 @@ class SteadyView:
         known = self.view if self.view and (self.view.height, self.view.width) == frame.shape[:2] else None
         if known and _same(found, known):
             return SteadyView(known), known
-        if why_unusable(frame, found):
+        if why_unusable(frame, found, certain=True):
             return self, known or found
         if known is None:
             return SteadyView(found), found
