@@ -7,7 +7,7 @@ The bias is then moved until at most one in a thousand frames of the held-out ce
 import argparse
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,12 +24,19 @@ from polyp_monai.media.usability import NETWORK_SIDE as SIDE
 from polyp_monai.media.usability import network_input
 from polyp_monai.media.view import find_view, resize
 
-Others = tuple[list[np.ndarray], list[np.ndarray]]
 WIDTHS = (3, 16, 32, 48, 64, 48)
 BATCH = 64
 LEAST_MARGIN = 1.0
 """A lost polyp costs more than a stray picture, so the logit must exceed at least this."""
 random = np.random.default_rng(0)
+
+
+class Others(NamedTuple):
+    """Pictures of other things: whole ones, RGBA objects that are cut out, and whole ones to be shown often."""
+
+    whole: list[np.ndarray]
+    cut_out: list[np.ndarray]
+    missed: list[np.ndarray]
 
 
 def endoscopy(folders: list[Path]) -> dict[Path, np.ndarray]:
@@ -38,7 +45,7 @@ def endoscopy(folders: list[Path]) -> dict[Path, np.ndarray]:
     return {path: resize(find_view(frame).crop(frame), 2 * SIDE, 2 * SIDE) for path, frame in frames}
 
 
-def photographs(folder: Path) -> Others:
+def photographs(folder: Path) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Whole RGB pictures, and RGBA objects that are cut out. Icons and drawn graphs are left out."""
     whole, cut_out = [], []
     for path in walk(folder):
@@ -49,7 +56,7 @@ def photographs(folder: Path) -> Others:
             continue
         image = Image.open(path)
         image.thumbnail((384, 384))
-        if image.mode == "RGBA" and 60 < np.mean(image.getchannel("A")) < 230:
+        if image.mode == "RGBA" and 60 < np.array(image.getchannel("A")).mean() < 230:
             cut_out.append(resize(np.array(image), 2 * SIDE, 2 * SIDE))
         elif min(image.size) >= 120 and (suffix(path) == ".jpg" or size > 60_000):
             whole.append(np.array(image.convert("RGB")))
@@ -150,9 +157,10 @@ def example(real: list[np.ndarray], phantoms: list[np.ndarray], others: Others) 
     elif draw < 0.5:
         picture = np.roll(crop(phantoms[random.integers(len(phantoms))], 0.7), int(max(random.normal(0, 25), 0)), 1)
     elif draw < 0.8:
-        picture = crop(others[0][random.integers(len(others[0]))], 0.25)
+        pool = others.missed if others.missed and draw < 0.515 else others.whole
+        picture = crop(pool[random.integers(len(pool))], 0.25)
     else:
-        picture = still_life(*others) if draw < 0.96 else pattern()
+        picture = still_life(others.whole, others.cut_out) if draw < 0.96 else pattern()
     return network_input(changed(picture, draw < 0.5)), draw >= 0.5
 
 
@@ -192,6 +200,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("endoscopy", nargs="+", type=Path, help="folders of training frames")
     parser.add_argument("--others", required=True, type=Path, help="a folder of pictures of other things")
+    parser.add_argument("--missed", nargs="*", default=[], type=Path, help="pictures that passed for endoscopy")
     parser.add_argument("--held-out", default="C5", help="the name of the folder that sets the margin")
     parser.add_argument("--output", type=Path, default=usability.WEIGHTS)
     parser.add_argument("--steps", type=int, default=7000)
@@ -199,7 +208,8 @@ def main() -> None:
     frames = endoscopy(arguments.endoscopy)
     real = [picture for path, picture in frames.items() if arguments.held_out not in path.parts]
     held_out = [network_input(picture) for path, picture in frames.items() if arguments.held_out in path.parts]
-    network = train(real, photographs(arguments.others), arguments.steps)
+    others = Others(*photographs(arguments.others), [read_image(path) for path in arguments.missed])
+    network = train(real, others, arguments.steps)
     with torch.no_grad():
         logits = network(torch.from_numpy(np.stack(held_out)).permute(0, 3, 1, 2))
     highest = float(logits.quantile(0.999))
