@@ -1,6 +1,5 @@
 """The training step."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -111,9 +110,7 @@ class MultiScaleStep:
         output = engine.state.output
         if boxed:
             progress = engine.state.iteration / (engine.state.max_epochs * engine.state.epoch_length)
-            outlines = outline_within_boxes(
-                output[CommonKeys.LABEL], polyp_logits(output), progress * float(os.environ.get("BOX_TRUST", 1))
-            )
+            outlines = outline_within_boxes(output[CommonKeys.LABEL], polyp_logits(output), trust=progress)
             labels = [outlines[at] if at in boxed else label for at, label in enumerate(output[CommonKeys.LABEL])]
             output[CommonKeys.LABEL] = torch.stack(labels)
         output[CommonKeys.LOSS] = supervise(engine.loss_function, output, output[CommonKeys.LABEL])

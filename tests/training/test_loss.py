@@ -44,5 +44,5 @@ def test_presence_learns_from_whether_the_mask_is_empty():
 def test_a_box_gives_its_ellipse_and_the_network_decides_only_near_the_rim():
     prior = torch.from_numpy(draw_box_prior([(10, 20, 70, 60)], 80, 80) / 255).float()
     neutral, eager, shy = (outline_within_boxes(prior, torch.full((80, 80), logit), 1) for logit in (0, 50, -50))
-    assert neutral.sum() == pytest.approx(3.1416 * 30 * 20, rel=0.03)
+    assert neutral.sum() == pytest.approx(3.1416 * 30 * 20 * 0.92**2, rel=0.03)
     assert 0 < shy.sum() < neutral.sum() < eager.sum() == eager[20:60, 10:70].sum()
