@@ -4,10 +4,7 @@ import itertools
 from argparse import Namespace
 from pathlib import Path
 
-from polyp_monai.cli.shared import (
-    Commands,
-    add_command,
-)
+from polyp_monai.cli.shared import Commands, add_command
 from polyp_monai.errors import UsageError
 
 
