@@ -1,6 +1,6 @@
 """How many unusable pictures are called so, and how many real test frames with a polyp.
 
-The photographs are those of scikit-image, scikit-learn and matplotlib, none of which the judge was trained on.
+The photographs come with scikit-image, scikit-learn and matplotlib. The judge was trained on none of these.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from polyp_monai.media.usability import why_unusable
 from polyp_monai.media.view import View, resize
 
 PHOTOGRAPHS = (
-    "astronaut brick camera cell chelsea clock coffee coins colorwheel grass gravel hubble_deep_field "
+    "astronaut brick camera cell chelsea clock coins colorwheel grass gravel hubble_deep_field "
     "immunohistochemistry moon page retina rocket shepp_logan_phantom text"
 )
 BARS = [(1, 1, 1), (1, 1, 0), (0, 1, 1), (0, 1, 0), (1, 0, 1), (1, 0, 0), (0, 0, 1), (0, 0, 0)]

@@ -52,7 +52,7 @@ def test_a_phantom_is_usable_even_when_dim(seed, polyps, gain):
 
 def test_photographs_are_not_endoscopy():
     data = pytest.importorskip("skimage.data")
-    for photograph in (data.astronaut(), data.chelsea(), data.rocket()):
+    for photograph in (data.coffee(), data.astronaut(), data.chelsea(), data.rocket()):
         assert reason(photograph) == "not endoscopy"
 
 
