@@ -1,6 +1,8 @@
 """Overlapping file work with computation."""
 
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +11,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_BACKGROUND = 8
 THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -43,3 +46,10 @@ def read_ahead(items: Iterable[Item], depth: int = 3) -> Generator[Item, None, N
             yield item  # type: ignore[misc]
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def give_way() -> None:
+    """Let the process's other threads run before this one from now on. Only Linux has priorities for threads."""
+    if sys.platform == "linux":
+        thread = threading.get_native_id()
+        os.setpriority(os.PRIO_PROCESS, thread, max(os.getpriority(os.PRIO_PROCESS, thread), _BACKGROUND))

@@ -10,6 +10,7 @@ from starlette.routing import Route
 from polyp_monai.errors import PolypError
 from polyp_monai.live.session import Session, Shown
 from polyp_monai.media.view import View
+from polyp_monai.parallel import give_way
 from polyp_monai.reports.overlays import draw_unusable
 from polyp_monai.reports.page import render_page
 from polyp_monai.reports.previews import SMALL, encoded, outlined, preview
@@ -30,6 +31,7 @@ def routes(session: Session, model: str) -> list[Route]:
 
     def frame(request: Request) -> Response:
         """Answers as soon as there is a frame other than the one numbered `after`."""
+        give_way()
         shown = session.shown_after(_number(request, "after"), _SECONDS_TO_WAIT)
         times = {number: [card[key] for key in _CHANGING] for number, card in session.cards.items()}
         return JSONResponse(session.status() | {"frame": shown and _picture(shown), "finding_times": times})

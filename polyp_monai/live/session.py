@@ -22,6 +22,7 @@ from polyp_monai.live.feed import SILENCE, Feed
 from polyp_monai.live.recording import Recording
 from polyp_monai.live.sources import LiveSource
 from polyp_monai.media.frames import Frame
+from polyp_monai.parallel import give_way
 from polyp_monai.procedure.finding import Finding
 from polyp_monai.procedure.hindsight import Step
 from polyp_monai.procedure.procedure import Procedure
@@ -139,6 +140,7 @@ class Session:
 
     def _keep(self) -> None:
         """Take the settled steps, for the page's findings and for the disk."""
+        give_way()
         changed: dict[int, Finding] = {}
         saved, over = time.monotonic(), False
         while not over:
