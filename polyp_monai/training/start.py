@@ -35,6 +35,7 @@ def working_size(image_size: int | None, start: StoredModel | None) -> int:
 
 def describe_model(
     start: StoredModel | None,
+    output_dir: str | None,
     network_def: dict[str, Any] | None,
     architecture: str | None,
     encoder: str | None,
@@ -48,6 +49,8 @@ def describe_model(
         network_def: the user's own component, which replaces `architecture`, `encoder` and `network_args`.
         others: the other fields of `ModelSpec`.
     """
+    if start and start.root == Path(str(output_dir)).absolute() / "bundle":
+        return start.spec  # a resumed run goes on with the model that it began
     spec = replace(start.spec if start else _DEFAULT, **_given(others))
     asked = _given({"encoder": encoder, "presence": presence, **network_args})
     if network_def:

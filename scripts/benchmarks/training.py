@@ -1,6 +1,7 @@
 """A training epoch against a plain loop, and the GPU path."""
 
 import contextlib
+import io
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -80,7 +81,7 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
                 "tracking_enabled": False,
             }
             workflow = create_workflow(config_file=config, **settings)
-            with contextlib.redirect_stdout(None):
+            with contextlib.redirect_stdout(io.StringIO()):
                 workflow.run()
         case = f"MSIRANet on {encoder}, {count} images, {'mixed' if amp else 'single'} precision"
         yield Row(case, workflow.trainer.state.times["EPOCH_COMPLETED"], "plain loop", plain)

@@ -71,6 +71,7 @@ size: $polyp.working_size(@image_size, @start)
 spec:
   _target_: polyp_monai.bundle.describe_model
   start: "@start"
+  output_dir: "@output_dir"
   network_def: $polyp.own_network(@running)
   architecture: "@architecture"
   encoder: "@encoder"
