@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from ignite.engine import Events
+from ignite.handlers import Timer
 from monai.bundle import create_workflow
 from PIL import Image
 from torch import Tensor
@@ -41,7 +43,7 @@ def _plain_step(network: MSIRANet, optimizer: torch.optim.Optimizer, image: Tens
 
 
 def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: int) -> Iterator[Row]:
-    """The second epoch of each, so that neither pays for warming up."""
+    """The second epoch of each, so that neither pays for warming up. Neither counts saving a checkpoint."""
     samples = find_samples(data / "train/Kvasir").samples[:count]
     network = MSIRANet(encoder, pretrained=False).to(device)
     optimizer = torch.optim.AdamW(network.parameters())
@@ -81,10 +83,16 @@ def _compare_epochs(data: Path, encoder: str, device: str, count: int, batch: in
                 "tracking_enabled": False,
             }
             workflow = create_workflow(config_file=config, **settings)
+            clock = Timer().attach(
+                workflow.trainer,
+                start=Events.EPOCH_STARTED,
+                resume=Events.GET_BATCH_STARTED,
+                pause=Events.ITERATION_COMPLETED,
+            )
             with contextlib.redirect_stdout(io.StringIO()):
                 workflow.run()
         case = f"MSIRANet on {encoder}, {count} images, {'mixed' if amp else 'single'} precision"
-        yield Row(case, workflow.trainer.state.times["EPOCH_COMPLETED"], "plain loop", plain)
+        yield Row(case, clock.value(), "plain loop", plain)
 
 
 def epoch(data: Path) -> Iterator[Row]:
