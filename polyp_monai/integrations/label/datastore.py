@@ -40,6 +40,13 @@ class StudyFolder(LocalDatastore):
         super().__init__(folder, extensions=watched, auto_reload=auto_reload)
         if auto_reload:  # most copying programs write a file under another name first
             self._handler.on_moved = self._on_any_event
+            self._dispatch = self._handler.dispatch
+            self._handler.dispatch = self._dispatch_change
+
+    def _dispatch_change(self, event: Any) -> None:
+        """Merely reading a study raises events too, and matching each against the patterns would slow the request."""
+        if event.event_type in ("created", "deleted", "modified", "moved"):
+            self._dispatch(event)
 
     def _list_files(self, path: str, patterns: Any) -> dict[str, str]:
         if (folder := Path(path)) == self._folder:
