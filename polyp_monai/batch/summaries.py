@@ -59,8 +59,12 @@ def image_name(record: dict[str, Any]) -> str:
 
 def lost_stretches(video: dict[str, Any]) -> list[list[float]]:
     """The start and end, in seconds, of each part of a video that could not be read."""
-    timed = [loss for loss in video.get("lost", []) if loss["start"] is not None]
-    return [[loss["start"], loss["end"] or max(loss["start"], video["duration"])] for loss in timed]
+    stretches = []
+    for loss in video.get("lost", []):
+        if loss["start"] is not None:
+            end = max(loss["start"], video["duration"]) if loss["end"] is None else loss["end"]
+            stretches.append([loss["start"], end])
+    return stretches
 
 
 def _video(record: dict[str, Any]) -> dict[str, Any]:
