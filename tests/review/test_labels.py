@@ -87,13 +87,8 @@ def test_stills_of_one_polyp_share_a_group(out):
 
 
 def test_a_mask_holds_the_accepted_regions_of_a_stack_alone(bundle, tmp_path):
-    left, right = (make_phantom(seed)[0] for seed in (1, 2))
-    pages = [make_phantom(9, 400, 160, polyps=0)[0], np.hstack([left, right]), np.hstack([right, left])]
-    tifffile.imwrite(
-        tmp_path / "stack.tif",
-        [np.pad(page, ((30, 30), (0, 0), (0, 0)), "reflect") for page in pages],
-        photometric="rgb",
-    )
+    pages = [make_phantom(seed, polyps=count)[0] for seed, count in ((9, 0), (1, 2), (12, 2))]
+    tifffile.imwrite(tmp_path / "stack.tif", np.stack(pages), photometric="rgb")
     assert cli("predict", tmp_path / "stack.tif", "-o", tmp_path / "out", "--model", bundle) == 0
     results = Results(tmp_path / "out")
     found = {(finding.frame, finding.number): finding for finding in results.findings.values()}
