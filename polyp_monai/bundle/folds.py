@@ -11,7 +11,6 @@ from mlflow.exceptions import MlflowException
 from polyp_monai.bundle.workflows import training_workflow, user_errors
 from polyp_monai.data.samples import Listing
 from polyp_monai.errors import PolypError, UsageError
-from polyp_monai.evaluation.outcomes import summarize
 from polyp_monai.evaluation.scoring import Evaluation, evaluate
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.media.files import is_litter, write_text
@@ -52,7 +51,7 @@ def cross_validate(
         pooled.notes += [note for note in evaluation.notes if note not in pooled.notes]
     summary = pooled.summary()
     write_evaluation(Path(output) / "evaluation", pooled, summary)
-    parent.finish(summarize([score.outcome for score in pooled.scores], intervals=True))
+    parent.finish(summary["pooled"])
     return summary
 
 

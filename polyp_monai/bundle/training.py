@@ -54,7 +54,7 @@ def _entry(config: Any, full_id: str) -> Any:
 
 
 def _with_one_separator(value: Any) -> Any:
-    """MONAI rewrites `#` as `::` in every text, paths included. Only references and expressions are written back."""
+    """MONAI rewrites `#` as `::` in every text, paths included. Only references are written back."""
     if isinstance(value, dict):
         return {key: _with_one_separator(one) for key, one in value.items()}
     if isinstance(value, list):

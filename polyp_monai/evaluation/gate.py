@@ -13,7 +13,6 @@ from polyp_monai.evaluation.comparison import Difference, paired_difference
 from polyp_monai.evaluation.intervals import count_groups
 from polyp_monai.evaluation.outcomes import Outcome
 from polyp_monai.evaluation.unseen import LabelledFrame, UnseenFrames, segment
-from polyp_monai.media.view import find_view, resize
 
 if TYPE_CHECKING:
     from polyp_monai.inference.segmenter import Segmenter
@@ -115,14 +114,13 @@ def _require_fit(frames: UnseenFrames, polyp_groups: int) -> None:
 
 def _with_polyps_removed(frames: Iterator[LabelledFrame]) -> Iterator[LabelledFrame]:
     """Each frame, followed by a polyp-free one made from it where that can be done."""
-    from polyp_monai.data.polyp_free import edit  # this imports MONAI, which takes seconds
+    # These import PyTorch and MONAI, which take seconds.
+    from polyp_monai.data.cache import shrink_pair
+    from polyp_monai.data.polyp_free import edit
 
     for seed, frame in enumerate(frames):
         yield frame
         if frame.truth.any():
-            view = find_view(frame.pixels)
-            size = min(_EDITED_SIZE, max(view.crop(frame.truth).shape))
-            image = resize(view.crop(frame.pixels), size, size)
-            label = resize(view.crop(frame.truth).astype(np.uint8) * 255, size, size)
+            image, label = shrink_pair(frame.pixels, frame.truth, _EDITED_SIZE, field_of_view=True)
             if label.any() and (erased := edit(image, label, False, np.random.RandomState(seed))):
                 yield LabelledFrame(frame.sample, erased[0], np.zeros(erased[0].shape[:2], bool))

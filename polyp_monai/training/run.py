@@ -1,6 +1,5 @@
 """The handler that turns a MONAI trainer's epochs into a run: schedule, averaging, checkpoints and the best model."""
 
-import errno
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from monai.transforms import Randomizable
 from monai.utils import is_scalar
 from torch import nn
 
-from polyp_monai.errors import PolypError
+from polyp_monai.errors import PolypError, is_disk_full
 from polyp_monai.memory import reusing_memory
 from polyp_monai.training import processes
 from polyp_monai.training.bundle_writer import write_bundle
@@ -187,7 +186,7 @@ class Run:
         if self.log:
             self.log.stop("FAILED" if isinstance(error, Exception) else "KILLED")
         self.folder.release()
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and is_disk_full(error):
             raise PolypError(
                 f"The disk that holds {self.folder.path} is full. "
                 "Free some space and repeat the command: the run resumes after its last saved epoch."

@@ -1,6 +1,5 @@
 """Reaching one DICOMweb address safely: credentials, TLS, retries, and errors that quote nothing."""
 
-import ipaddress
 import os
 import re
 import ssl
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 import requests
 
 from polyp_monai.errors import PolypError, UsageError
+from polyp_monai.web.guards import is_loopback
 
 USER, PASSWORD, TOKEN = "POLYP_PACS_USER", "POLYP_PACS_PASSWORD", "POLYP_PACS_TOKEN"
 _BUSY = (408, 429, 502, 503, 504)
@@ -71,7 +71,7 @@ class Connection:
         if not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^?#\s]*)?", self.url):
             raise UsageError("The URL must be a DICOMweb root with no query, such as https://pacs/dicom-web")
         parts = urlsplit(self.url)
-        if parts.scheme == "http" and not (self.allow_http or _is_loopback(parts.hostname or "")):
+        if parts.scheme == "http" and not (self.allow_http or is_loopback(parts.hostname or "")):
             raise UsageError("Over http, patient data and passwords travel unencrypted. Use https, or --allow-http.")
         if not 0 < self.timeout < float("inf") or self.retries < 0:
             raise UsageError("The timeout must be above 0, and the number of retries 0 or more")
@@ -138,13 +138,6 @@ class Connection:
         else:
             trouble = "could not be reached, or broke off,"
         return UnavailableError(f"{pacs} {trouble} while {what} ({self.retries + 1} tries). Nothing finished is lost.")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _wait(response: Any, failures: int) -> float:
