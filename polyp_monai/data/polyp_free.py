@@ -4,7 +4,7 @@ Every benchmark image holds a polyp, so a network trained on them alone finds on
 either remove the polyp or keep it, and training uses both, so that the edit itself tells the network nothing.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import cv2
@@ -19,6 +19,9 @@ from polyp_monai.media.view import resize
 Pair = tuple[np.ndarray, np.ndarray]
 _GRID = 64
 _TRIES = 40
+_ENOUGH_BACKGROUNDS = 20
+_LEAST_SCALE = 0.4
+"""A polyp that is shrunk further takes the whole bowel around it along, and looks pasted."""
 
 
 def _coarse(image: np.ndarray, label: np.ndarray) -> Pair:
@@ -40,11 +43,16 @@ def _enlarge(image: np.ndarray, label: np.ndarray, box: np.ndarray, random: Rand
 
 
 def close_up(image: np.ndarray, label: np.ndarray, random: RandomState) -> Pair | None:
-    """Zoom in on the polyp until it fills much of the view, which otherwise only bare mucosa does."""
+    """Zoom in on the polyp until it fills much of the view, which otherwise only bare mucosa does.
+
+    In a polyp-free frame, zoom in anywhere.
+    """
     side = len(image)
     left, top, width, height = cv2.boundingRect((label > 0).astype(np.uint8))
     if not width:
-        return None
+        span = int(random.uniform(0.25, 0.7) * side)
+        left, top = random.randint(side - span + 1, size=2)
+        return _enlarge(image, label, np.array([left, top, left + span, top + span]), random)
     size = np.clip(np.sqrt([width, height]) * (width * height) ** 0.25 * random.uniform(0.9, 1.9), 0.22 * side, side)
     centre = np.array([left + width / 2, top + height / 2]) + random.uniform(-0.3, 0.3, 2) * size
     corner = (centre - size / 2).clip(0, side - size)
@@ -136,19 +144,27 @@ def edit(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) 
     return None
 
 
-def transplant(image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState) -> Pair | None:
+def transplant(
+    image: np.ndarray, label: np.ndarray, keep: bool, random: RandomState, background: np.ndarray | None = None
+) -> Pair | None:
     """Make the frame polyp-free, then blend in a small copy of its polyp or, without `keep`, of its mucosa.
 
     The two outcomes differ in nothing but the polyp, and it is as small as most are in screening.
+
+    Args:
+        background: a real polyp-free frame to blend into instead. Such frames come from few videos, and a network
+            that never sees a polyp in them learns to know the videos.
     """
     emptied = edit(image, label, False, random)
     if emptied is None:
         return None
-    frame, side = emptied[0], len(image)
+    side = len(image)
+    frame = emptied[0] if background is None else resize(background, side, side)
     left, top, width, height = cv2.boundingRect((label > 0).astype(np.uint8))
-    scale = min(side * np.exp(random.uniform(np.log(0.07), np.log(0.28))) / max(width, height), 1.0)
+    wanted = side * np.exp(random.uniform(np.log(0.07), np.log(0.28)))
+    scale = np.clip(wanted / max(width, height), _LEAST_SCALE, 1.0)
     small = max(round(side * scale), 1)
-    donor, outline = (resize(array, small, small) for array in (image if keep else frame, label))
+    donor, outline = (resize(array, small, small) for array in (image if keep else emptied[0], label))
     centre = np.array([left + width / 2, top + height / 2]) * scale
     lit = _coarse(frame, label)[0]
     for place in random.uniform(0.15, 0.85, (8, 2)) * side:
@@ -172,13 +188,22 @@ class RandPolypFreed(Randomizable, PairTransform):
     Args:
         transplants: the share of these edits that are transplants.
         close_ups: the share of the samples left unedited that become close-ups.
+        backgrounds: real polyp-free frames with their empty labels. With enough of them, transplants go into these.
     """
 
-    def __init__(self, keys: KeysCollection, share: float, transplants: float = 0.0, close_ups: float = 0.0) -> None:
+    def __init__(
+        self,
+        keys: KeysCollection,
+        share: float,
+        transplants: float = 0.0,
+        close_ups: float = 0.0,
+        backgrounds: Sequence[Pair] = (),
+    ) -> None:
         super().__init__(keys)
         self.share = share
         self.transplants = transplants
         self.close_ups = close_ups
+        self.backgrounds = backgrounds
 
     def __call__(self, data: Item) -> dict[Hashable, Any]:
         edited = None
@@ -187,14 +212,23 @@ class RandPolypFreed(Randomizable, PairTransform):
             image, label = _squared(*self.read(data))
             edited = blind(image, self.R), label * 0
         elif draw < 1.7 * self.share:
-            change = transplant if self.transplants and self.R.rand() < self.transplants else edit
-            edited = change(*_squared(*self.read(data)), draw >= self.share, self.R)
+            image, label = _squared(*self.read(data))
+            keep = draw >= self.share
+            if self.transplants and self.R.rand() < self.transplants:
+                edited = transplant(image, label, keep, self.R, self._background())
+            else:
+                edited = edit(image, label, keep, self.R)
         if not edited and self.close_ups and self.R.rand() < self.close_ups:
             edited = close_up(*_squared(*self.read(data)), self.R)
         if not edited:
             return dict(data)
         height, width = data[self.keys[0]].shape[-2:]
         return self.written(data, resize(edited[0], width, height), resize(edited[1], width, height))
+
+    def _background(self) -> np.ndarray | None:
+        if len(self.backgrounds) < _ENOUGH_BACKGROUNDS:
+            return None
+        return self.backgrounds[self.R.randint(len(self.backgrounds))][0]
 
 
 class MakePolypFreed(PairTransform):

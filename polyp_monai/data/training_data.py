@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from monai.data import Dataset
 
 from polyp_monai.data.cache import PairCache
 from polyp_monai.data.checks import CheckedSample, CheckReport, OnDecoded, check_data
@@ -73,12 +74,18 @@ class TrainingData:
         if group := _shared_group(self.train, [entry for entry in own if entry.sample.split == "test"]):
             logger.warning("The group %r is in both the training and the test data, which flatters the test", group)
 
-    def train_items(self) -> list[dict[str, Any]]:
-        return [self._item(entry) for entry in self.train]
+    def train_items(self, outlined: bool = False) -> list[dict[str, Any]]:
+        """`outlined` leaves out the frames without a polyp's mask."""
+        return self._items(self.train, outlined)
 
-    def validation_items(self, with_polyp_free: bool) -> list[dict[str, Any]]:
+    def polyp_free_pairs(self) -> Dataset:
+        """The real polyp-free training frames, as the cache gives them."""
+        numbers = [self.cache.enrol(entry.sample) for entry in self.train if not entry.coverage]
+        return Dataset(numbers, self.cache.pair)
+
+    def validation_items(self, with_polyp_free: bool, outlined: bool = False) -> list[dict[str, Any]]:
         """`with_polyp_free` adds each frame with a polyp again, marked for `MakePolypFreed`, if real ones are few."""
-        items = [self._item(entry) | {"erase": 0} for entry in self.validation]
+        items = [item | {"erase": 0} for item in self._items(self.validation, outlined)]
         with_polyp = [item for item in items if item["kind"] != "polyp-free"]
         if with_polyp_free and len(items) - len(with_polyp) < len(with_polyp) / 4:
             items += [item | {"erase": seed} for seed, item in enumerate(with_polyp, 1)]
@@ -103,6 +110,10 @@ class TrainingData:
                 write_csv(manifest := Path(scratch) / "items.csv", ("image", "mask"), rows)
                 entries += _checked([str(manifest)]).checked
         return entries
+
+    def _items(self, entries: Entries, outlined: bool) -> list[dict[str, Any]]:
+        items = [self._item(entry) for entry in entries]
+        return [item for item in items if not outlined or item["kind"] not in ("polyp-free", "boxes")]
 
     def _item(self, entry: CheckedSample) -> dict[str, Any]:
         sample = entry.sample

@@ -94,7 +94,20 @@ def test_a_close_up_enlarges_the_polyp_with_its_label(seed):
     assert near_image.shape == image.shape
     assert near_label.mean() > 2 * label.mean()
     assert dice(near_image[..., 2] > 127, near_label > 127) > 0.99
-    assert polyp_free.close_up(image, label * 0, np.random.RandomState(seed)) is None
+    near_image, near_label = polyp_free.close_up(image, label * 0, np.random.RandomState(seed))
+    assert not near_label.any()
+    assert not np.array_equal(near_image, image)
+
+
+def test_transplants_go_into_real_polyp_free_frames_when_there_are_enough():
+    image, label = blue_polyp(0)
+    green = np.full((90, 90, 3), (0, 200, 0), np.uint8)
+    for count, expected in ((5, set()), (20, {True, False})):
+        backgrounds = [(green, green[..., 0])] * count
+        transform = polyp_free.RandPolypFreed(PAIR, 0.5, transplants=0.99, backgrounds=backgrounds).set_random_state(0)
+        items = [transform(as_item(image, label)) for _ in range(40)]
+        on_green = [item for item in items if (to_pixels(item["image"]) == green[0, 0]).all(axis=2).mean() > 0.5]
+        assert {bool(item["label"].any()) for item in on_green} == expected
 
 
 def test_close_ups_are_the_share_asked_for():

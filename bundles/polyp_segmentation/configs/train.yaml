@@ -139,6 +139,7 @@ train:
         share: "@polyp_free_share"
         transplants: "@transplants"
         close_ups: "@close_ups"
+        backgrounds: $@data.polyp_free_pairs()
       - _target_: polyp_monai.bundle.RandGeometryd
         keys: [image, label]
         size: "@size"
