@@ -28,7 +28,8 @@ def half_precision(device: torch.device) -> torch.dtype | None:
     """The 16-bit type that this hardware computes natively, if any."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+    native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if native and torch.ops.mkldnn._is_mkldnn_bf16_supported() else None  # oneDNN can be capped
 
 
 def autocast(device: torch.device, enabled: bool) -> AbstractContextManager[Any]:

@@ -42,9 +42,14 @@ def _import_quietly() -> Any:
     return openvino
 
 
+def _instruction_cap() -> str:
+    """The newest instruction set that the user allows oneDNN's kernels, or nothing."""
+    return (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
+
+
 def _has_bfloat16(core: Any) -> bool:
     """OpenVINO lists the capability even when its kernels have been capped at an older instruction set."""
-    cap = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
+    cap = _instruction_cap()
     capped = cap.startswith(("SSE", "AVX2")) or cap in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI")
     return not capped and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
@@ -61,6 +66,9 @@ class OpenVinoBackend:
     """
 
     def __init__(self, model: StoredModel, precision: str, streams: int) -> None:
+        if _instruction_cap().startswith("AVX2"):
+            # OpenVINO's own kernels have a cap of their own, and crash on oneDNN's layouts if the two differ.
+            os.environ.setdefault("OV_CPU_MAX_ISA", "AVX2")
         self._openvino = _import_quietly()
         self._core = self._openvino.Core()
         self._size = model.spec.image_size
