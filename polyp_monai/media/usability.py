@@ -12,6 +12,7 @@ import numpy as np
 
 from polyp_monai.media.view import View, find_view, resize
 
+NOT_ENDOSCOPY = "not endoscopy"
 SIDE = 128
 NETWORK_SIDE = 64
 WEIGHTS = Path(__file__).with_name("usability.npz")
@@ -41,7 +42,7 @@ def why_unusable(frame: np.ndarray, view: View, certain: bool = False) -> str | 
     if min(picture.shape[:2]) > 4 * SIDE:  # sixteen samples a pixel are enough, and far quicker than all
         picture = cv2.resize(picture, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_LINEAR)
     picture = resize(picture, SIDE, SIDE)
-    return _why_featureless(picture) or ("not endoscopy" if _is_strange(picture) else None)
+    return _why_featureless(picture) or (NOT_ENDOSCOPY if _is_strange(picture) else None)
 
 
 def _why_featureless(picture: np.ndarray) -> str | None:

@@ -16,6 +16,7 @@ from polyp_monai.parallel import read_ahead, thread_map
 from polyp_monai.procedure.finding import Finding
 from polyp_monai.procedure.following import Tracker
 from polyp_monai.procedure.hindsight import Hindsight, Step, confirmed
+from polyp_monai.procedure.outside import OutsideWatch
 from polyp_monai.procedure.screen import FreezeDetector, SteadyView
 
 _ASSUMED_STEP = Fraction(1, 25)
@@ -56,6 +57,7 @@ class Procedure:
         self._hindsight = Hindsight(self._tracker)
         self._steady = SteadyView()
         self._freeze = FreezeDetector()
+        self._outside = OutsideWatch()
         self._previous: Frame | None = None
         self._set_back = Fraction(0)
         self._latest: _Look | None = None
@@ -119,13 +121,19 @@ class Procedure:
         latest = self._latest
         if latest is None or latest.frame is not step.frame or latest.frozen or self._hindsight:
             return None
-        return {"frame": step.frame.number, "steady": latest.steady.state(), "tracker": self._tracker.state()}
+        return {
+            "frame": step.frame.number,
+            "steady": latest.steady.state(),
+            "tracker": self._tracker.state(),
+            "outside": list(self._outside.verdicts),
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from `state`. The frames must start with `state["frame"]`, which gives no step again."""
         self.reset()
         self._restored_frame = state["frame"]
         self._steady = SteadyView.restored(state["steady"])
+        self._outside.verdicts.extend(state.get("outside", ()))
         self._tracker.restore(state["tracker"])
         self._hindsight.remember(self._tracker.tracks)
 
@@ -175,5 +183,6 @@ class Procedure:
             return raw, []
         if not self.tracking:
             return raw, [Step(look.frame, raw, raw)]
+        raw = self._outside.judge(raw, float(look.frame.time or 0))
         seen = self._tracker.update(look.frame, raw, look.frozen)
         return confirmed(raw, seen), list(self._hindsight.push(look.frame, raw, seen))
