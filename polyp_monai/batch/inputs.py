@@ -101,18 +101,22 @@ def _recording_of(name: str) -> str:
 def with_names(found: Found, named: dict[str, str]) -> list[Input]:
     """No two files share a name, whatever the letter case. `named` has those given earlier, by path."""
     names, taken = dict(named), _Names(named.values())
+    holders = {name: path for path, name in named.items()}
     # A PNG has the first claim on the mask of its own name.
     for path in sorted(found, key=lambda path: not path.lower().endswith(".png")):
         if path not in names:
-            names[path] = next(filter(taken.is_free, _candidates(*found[path])))
+            names[path] = next(filter(taken.is_free, _candidates(*found[path], holders)))
             taken.add(names[path])
+            holders[names[path]] = path
     return [Input(path, _shown(relative, names[path]), names[path]) for path, (relative, _) in found.items()]
 
 
-def _candidates(relative: Path, folder: str) -> Iterable[str]:
+def _candidates(relative: Path, folder: str, holders: dict[str, str]) -> Iterable[str]:
+    """The extension tells two files apart only if the holder of the plain name has another."""
     stem = without_suffix(relative).as_posix()
     numbered = (f"{stem}-{number}" for number in itertools.count(2))
-    with_extension = [] if relative.suffix == ".png" else [relative.as_posix()]
+    namesake = Path(holders.get(stem, "")).name == relative.name
+    with_extension = [] if relative.suffix == ".png" or namesake else [relative.as_posix()]
     return itertools.chain([stem, *with_extension, f"{folder or 'root'}/{stem}"], numbered)
 
 

@@ -61,7 +61,7 @@ def test_every_file_gets_its_own_result(predict, segmenter, tmp_path):
 def test_no_two_inputs_share_a_name(files):
     found = {f"/{folder}/{stem}{end}": (Path(stem + end), folder) for folder, stem, end in files}
     names = {file.name.casefold() for file in with_names(found, {})}
-    assert len(names) == len(found)
+    assert len(names) == len({file.shown for file in with_names(found, {})}) == len(found)
     assert not names & {f"{name}/frame-000000" for name in names}
 
 
