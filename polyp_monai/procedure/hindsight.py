@@ -13,6 +13,8 @@ from polyp_monai.procedure.following import Track, Tracker
 
 _BRIDGED_FRAMES = 3
 _BRIDGED_SECONDS = 0.25
+_LEAST_TRACE = 0.1
+"""Where the network's probability is lower still, the polyp is hidden or out of view, and was not merely missed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,11 @@ class Hindsight:
         if not 0 < missed <= _BRIDGED_FRAMES or time - before_time > _BRIDGED_SECONDS:
             return
         for held in list(self._held)[-missed:]:
-            if held.raw.usable:
-                share = (held.time - before_time) / (time - before_time)
-                held.seen[track] = _between(before, polyp, share, held.raw.mask.shape)
+            share = (held.time - before_time) / (time - before_time)
+            guess = _between(before, polyp, share, held.raw.mask.shape)
+            left, top, right, bottom = guess.box
+            if held.raw.probability[top:bottom, left:right].max() > _LEAST_TRACE:
+                held.seen[track] = guess
 
     def _is_settled(self, held: _Held, time: float) -> bool:
         undecided = any(track.finding is None and not track.ended for track in held.seen)

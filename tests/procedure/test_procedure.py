@@ -15,7 +15,7 @@ from polyp_monai.media.sources import open_source
 from polyp_monai.media.view import View
 from tests.support import drifting_frames, write_video
 
-PROBABILITIES = {"#": 0.999, "+": 0.9999, "?": 0.7}
+PROBABILITIES = {"#": 0.999, "+": 0.9999, "?": 0.7, "~": 0.3}
 
 
 class Reader:
@@ -33,7 +33,7 @@ class Reader:
 def frames_of(*lanes, rate=25, times=None):
     """Each lane is a polyp that drifts right: `#` is a sure sighting, `+` a surer one and `?` a doubtful one.
 
-    `=` repeats the frame before.
+    `~` is a trace too faint for a region, and `=` repeats the frame before.
     """
     frames = []
     for number in range(len(lanes[0])):
@@ -66,8 +66,8 @@ def numbers(results):
     ("rate", "seen", "shown"),
     [
         (25, "..#" + "." * 10 + "###.......", "." * 23),
-        (25, "..#####..####....", "..11111111111...."),
-        (10, "..###.#..#....", "..11111..1...."),
+        (25, "..#####~~####....", "..11111111111...."),
+        (10, "..###~#~~#....", "..11111..1...."),
         (10, "..??????????...", "." * 15),
         (10, "###" + "." * 40 + "##.", "111" + "." * 40 + "11."),
         (10, "###" + "." * 70 + "###", "111" + "." * 70 + "222"),
@@ -121,10 +121,11 @@ def test_update_answers_for_its_own_frame():
 
 
 def test_each_polyp_is_one_finding_with_its_times_and_best_frame():
-    results, findings = run("....#####+##.##...", "######.###########", rate=10)
+    results, findings = run("....#####+##~##...", "######.###########", rate=10)
     assert [(one.first_frame, one.last_frame, one.best_frame) for one in findings] == [(0, 17, 0), (4, 14, 9)]
     (bridged,) = (polyp for polyp in results[12].polyps if polyp.bridged)
     assert bridged.box == (12, 0, 28, 16)
+    assert not any(polyp.bridged for polyp in results[6].polyps)  # the network saw no trace of it there
 
 
 lanes = st.lists(st.tuples(st.sampled_from("..##+?="), st.integers(1, 9)), min_size=1, max_size=14).map(
