@@ -9,10 +9,10 @@ from typing import Any
 
 from polyp_monai.resources import BUNDLE, SHIPPED
 from polyp_monai.stored.configs import FORMAT, FORMAT_KEY, plain_entries, read_config
-from polyp_monai.stored.hashes import read_hashes
 
 _ONCE_FIXED = {"presence": True, "threshold": 0.5, "field_of_view": True}
 """Format 1 stored these when the user had given none. Now they follow the starting model."""
+_SHIPPED_HASHES = Path(__file__).with_name("shipped_with_format_1.txt")
 
 
 def upgrade_config(name: str, stored: dict[str, Any]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def inherited_hashes(root: Path) -> frozenset[str]:
     if not (root / "configs" / "train.yaml").exists():
         return frozenset()
     start = read_config(root, "train.yaml").get("init_from")
-    return read_hashes(BUNDLE) if start in SHIPPED else frozenset()
+    return frozenset(_SHIPPED_HASHES.read_text().split()) if start in SHIPPED else frozenset()
 
 
 def upgrade_run_record(record: dict[str, Any]) -> dict[str, Any]:
