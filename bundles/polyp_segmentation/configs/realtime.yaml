@@ -5,4 +5,5 @@ network_def:
   encoder: edgenext_small.usi_in1k
   presence: true
 weights: realtime.pt
-image_size: 320
+image_size: 256
+detection_threshold: 0.8
