@@ -7,6 +7,7 @@ from polyp_monai.errors import UsageError
 _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent
 BUNDLE = _ROOT / "bundles" / "polyp_segmentation"
+PROMPT_WEIGHTS = BUNDLE / "models" / "prompt.pt"
 RECIPES = _ROOT / "configs"
 SHIPPED = {"accurate": ("inference.yaml",), "realtime": ("inference.yaml", "realtime.yaml")}
 """Each shipped model's configs in the built-in bundle; later ones override earlier ones."""

@@ -1,57 +1,40 @@
-"""How a model copes with screens around the picture and with unusable frames, on a run's validation images."""
+"""How a model copes with a screen around the picture, and with grey: python -m scripts.measure_robustness DATA"""
 
 import argparse
-import csv
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 
 from polyp_monai import Segmenter
+from polyp_monai.data.pairing import find_samples
 from polyp_monai.data.phantoms import on_screen
-from polyp_monai.data.samples import Sample, read_sample
-from polyp_monai.evaluation.overlap import dice, raises_alarm
-from polyp_monai.media.view import resize
+from polyp_monai.data.samples import read_sample
+from polyp_monai.evaluation.overlap import dice
+from polyp_monai.media.view import find_view, resize
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="its split.csv names the images")
-    parser.add_argument("--model", help="by default, the run's own")
-    parser.add_argument("--only", choices=("screens", "blur"))
+    parser.add_argument("data", type=Path, help="labelled frames that the model did not train on")
+    parser.add_argument("--model", default="accurate")
     arguments = parser.parse_args()
-    segmenter = Segmenter.load(arguments.model or arguments.run)
-    uncropped = Segmenter(
-        replace(segmenter.model, spec=replace(segmenter.model.spec, field_of_view=False)),
-        "auto",
-        None,
-        1,
-        "auto",
-        False,
-    )
-    rows = csv.DictReader((arguments.run / "split.csv").read_text(encoding="utf-8").splitlines())
-    figures: dict[str, list[Any]] = defaultdict(list)
-    for seed, row in enumerate(row for row in rows if row["split"] == "validation"):
-        frame, truth = read_sample(Sample(Path(row["image"]), Path(row["mask"]), ""))
-        if arguments.only != "blur":
-            screen, view = on_screen(frame, seed)
-            placed = np.zeros(screen.shape[:2], bool)
-            view.crop(placed)[:] = resize(truth * np.uint8(255), view.right - view.left, view.bottom - view.top) > 127
-            for name, model in (("field of view", segmenter), ("whole frame", uncropped)):
-                figures[f"Dice, bare, {name}"].append(dice(model(frame).mask, truth))
-                figures[f"Dice, on a screen, {name}"].append(dice(model(screen).mask, placed))
-        for share in (0.02, 0.025, 0.04) if arguments.only != "screens" else ():
-            blurred = cv2.GaussianBlur(frame, (0, 0), share * frame.shape[1])
-            mask, case = segmenter(blurred).mask, f"blurred by {share:.1%} of the width"
-            figures[f"marked, {case}"].append(raises_alarm(mask))
-            figures[f"marked off the polyp, {case}"].append(raises_alarm(mask) and dice(mask, truth) < 0.3)
-    for level in (0, 16, 128, 255):
-        figures["false alarms, black to white"].append(segmenter(np.full((480, 640, 3), level, np.uint8)).mask.any())
+    segmenter = Segmenter.load(arguments.model)
+    figures = defaultdict(list)
+    for seed, (frame, truth) in enumerate(map(read_sample, find_samples(arguments.data).samples)):
+        if not truth.any():
+            continue
+        picture = find_view(frame)  # some frames come with a screen of their own
+        frame, truth = picture.crop(frame), picture.crop(truth)
+        screen, view = on_screen(frame, seed)
+        placed = np.zeros(screen.shape[:2], bool)
+        view.crop(placed)[:] = resize(truth * np.uint8(255), view.right - view.left, view.bottom - view.top) > 127
+        figures["as it is"].append(dice(segmenter(frame).mask, truth))
+        figures["on a screen"].append(dice(segmenter(screen).mask, placed))
+        figures["grey"].append(dice(segmenter(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY)).mask, truth))
     for name, values in figures.items():
-        print(f"{name}: {np.mean(values):.4f} over {len(values)}")
+        print(f"Dice, {name}: {np.mean(values):.3f} over {len(values)}")
 
 
 if __name__ == "__main__":

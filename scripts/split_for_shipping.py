@@ -1,6 +1,7 @@
-"""Write the manifests that the shipped models train and validate on: python -m scripts.split_for_shipping DATA OUT
+"""Write the manifests that the shipped models train and calibrate on: python -m scripts.split_for_shipping DATA OUT
 
 PolypGen's groups share patients across its parts, so a whole centre and whole sequences are held out.
+Calibration leaves out the sequences of polyps, whose empty masks are near copies and often lie next to a polyp.
 """
 
 import argparse
@@ -31,6 +32,7 @@ def main() -> None:
     for row in rows_of(data / "train.csv") + rows_of(data / "polypgen/train.csv"):
         held_out = HELD_OUT.intersection(Path(row["image"]).relative_to(data).parts)
         sides["val" if held_out else "train"].append(row)
+    sides["calibration"] = [row for row in sides["val"] if not row["group"].startswith("seq")]
     for name, rows in sides.items():
         write_csv(arguments.output / f"{name}.csv", COLUMNS, rows)
         print(f"{name}.csv: {len(rows)} frames")

@@ -18,6 +18,7 @@ from polyp_monai.data.augmentation import RandAppearanced, RandGeometryd
 from polyp_monai.data.cache import PairCache
 from polyp_monai.data.degradation import RandDegraded
 from polyp_monai.data.polyp_free import MakePolypFreed, RandPolypFreed
+from polyp_monai.data.prompt_windows import RandPromptWindowd
 from polyp_monai.data.training_data import TrainingData
 from polyp_monai.data.transforms import LoadImageRGBd, PrepareFramed, ResizePaird, ShrinkPaird
 from polyp_monai.inference.devices import pick_device
@@ -33,6 +34,7 @@ from polyp_monai.training.processes import (
     validation_loader,
     wrap_network,
 )
+from polyp_monai.training.prompt_step import PromptStep
 from polyp_monai.training.run import Run
 from polyp_monai.training.start import (
     create_network,
@@ -53,10 +55,12 @@ __all__ = [
     "MultiScaleStep",
     "PairCache",
     "PrepareFramed",
+    "PromptStep",
     "RandAppearanced",
     "RandDegraded",
     "RandGeometryd",
     "RandPolypFreed",
+    "RandPromptWindowd",
     "ResizePaird",
     "RestoreFramed",
     "Run",

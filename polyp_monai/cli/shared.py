@@ -26,6 +26,9 @@ def add_model_options(parser: ArgumentParser, default: str = "accurate") -> None
         "--backend", default="auto", help="auto (the default), torch, openvino, openvino-bf16 or cuda-graph"
     )
     parser.add_argument("--threshold", type=float, help="the probability above which a pixel is polyp")
+    parser.add_argument(
+        "--detection-threshold", type=float, metavar="P", help="the peak probability that a region must exceed"
+    )
     parser.add_argument("--tiles", type=int, metavar="N", help="also look at N times the resolution")
 
 
@@ -54,7 +57,8 @@ def add_command(commands: Commands, run: Callable[[Namespace], int], summary: st
 def open_segmenter(arguments: Namespace, throughput: bool = True) -> "Segmenter":
     from polyp_monai import Segmenter
 
-    options = {name: getattr(arguments, name) for name in ("device", "threshold", "tiles", "backend")}
+    names = ("device", "threshold", "detection_threshold", "tiles", "backend")
+    options = {name: getattr(arguments, name) for name in names}
     segmenter = Segmenter.load(arguments.model, throughput=throughput, **options)
     print(f"Model {segmenter.model.name}, back end {segmenter.backend} on {segmenter.device}", flush=True)
     return segmenter

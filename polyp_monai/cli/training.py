@@ -88,4 +88,6 @@ def export(arguments: Namespace) -> int:
         print(f"Wrote {path}; it differs from PyTorch by {difference:.1e}")
     size = model.spec.image_size
     print(f"In: (batch, 3, {size}, {size}) RGB in [0, 1]. Out: logits, for a threshold of {model.spec.threshold}.")
+    if model.spec.detection_threshold:
+        print(f"Keep only the regions whose highest probability exceeds {model.spec.detection_threshold:.6g}.")
     return 0

@@ -36,3 +36,11 @@ def autocast(device: torch.device, enabled: bool) -> AbstractContextManager[Any]
     """Mixed precision, where it is asked for and the hardware has it."""
     dtype = half_precision(device) if enabled else None
     return torch.autocast(device.type, dtype) if dtype else nullcontext()
+
+
+def suit_to_half_precision(network: torch.nn.Module, device: torch.device) -> None:
+    """PyTorch's fused CPU attention is the slower one in bfloat16."""
+    if device.type == "cpu" and half_precision(device):
+        for module in network.modules():
+            if hasattr(module, "fused_attn"):
+                module.fused_attn = False  # type: ignore[assignment]

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ from polyp_monai.inference.backends import DEVICE_OF, open_backend
 from polyp_monai.inference.devices import pick_device
 from polyp_monai.inference.findings import Result
 from polyp_monai.inference.models import StoredModel
+from polyp_monai.inference.outliner import Outliner
+from polyp_monai.inference.prompt_model import PromptModel
 from polyp_monai.inference.upload import upload
 from polyp_monai.media.pixels import check_size, to_rgb
 from polyp_monai.media.sources import read_image
@@ -49,8 +51,9 @@ class Segmenter:
         tiles: int | None,
         backend: str,
         throughput: bool,
+        detection_threshold: float | None = None,
     ) -> None:
-        overrides: dict[str, Any] = {"threshold": threshold, "tiles": tiles}
+        overrides: dict[str, Any] = {"threshold": threshold, "detection_threshold": detection_threshold, "tiles": tiles}
         spec = replace(model.spec, **{name: value for name, value in overrides.items() if value is not None})
         self.model = model
         self.tiles = spec.tiles
@@ -80,6 +83,7 @@ class Segmenter:
         *,
         device: str = "auto",
         threshold: float | None = None,
+        detection_threshold: float | None = None,
         tiles: int | None = None,
         backend: str = "auto",
         throughput: bool = False,
@@ -90,12 +94,14 @@ class Segmenter:
             model: `accurate`, `realtime`, a bundle folder or an MLflow URI.
             device: `auto`, `cpu`, `cuda` or `cuda:N`.
             threshold: the probability above which a pixel is polyp; by default the model's own.
+            detection_threshold: a region counts only if its highest probability exceeds this; by default the
+                model's own. 0 finds the most polyps, and raises the most false alarms.
             tiles: above 1, also look at the frame at this many times the working size, in overlapping tiles;
                 by default the model's own.
             backend: `auto`, `torch`, `openvino` or `openvino-bf16` (CPU), or `cuda-graph` (GPU).
             throughput: share the cores among `streams` threads. Each frame takes longer, and a batch less.
         """
-        return cls(StoredModel.find(model), device, threshold, tiles, backend, throughput)
+        return cls(StoredModel.find(model), device, threshold, tiles, backend, throughput, detection_threshold)
 
     def __call__(self, image: Picture, field_of_view: Sequence[int] | None = None) -> Result:
         """Segment an RGB array of shape (H, W, 3), a PIL image or a file. The result has the image's size.
@@ -119,6 +125,22 @@ class Segmenter:
         with torch.inference_mode():
             logits = self._infer(batch)
         return Result.from_logits(logits[0, 0].cpu().numpy(), view, self.threshold, self.detection_threshold)
+
+    def prompt(self, image: Picture) -> Outliner:
+        """A function that outlines what a box or clicks point at in this image, and reuses its work between calls.
+
+        Example:
+            >>> outline = segmenter.prompt("frame.png")
+            >>> outline(box=(120, 80, 260, 210)).mask
+            >>> outline(clicks=[(190, 140, True), (250, 90, False)]).mask
+        """
+        frame = as_rgb(image).copy()  # the caller may reuse its array
+        view = choose_view(frame, self.model.spec.field_of_view)
+        return Outliner(frame, view, self._prompt_model, partial(self, frame))
+
+    @cached_property
+    def _prompt_model(self) -> PromptModel:
+        return PromptModel.of(self.model, self.device)
 
 
 def as_rgb(image: Picture) -> np.ndarray:

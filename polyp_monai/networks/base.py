@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from polyp_monai.networks.encoders import Encoder
 from polyp_monai.networks.layers import resize_like
+from polyp_monai.networks.prompts import PromptDecoder
 
 
 class PresenceHead(nn.Module):
@@ -41,14 +42,18 @@ class PolypNetwork(nn.Module):
         decoder: takes them and returns the prediction and the stacked heads, at the finest level's size.
         presence: whether to add a `PresenceHead`.
         half_turn: outside training, also look at the frame upside down, and average the two answers.
+        prompts: whether to add a `PromptDecoder`. It has no part in `forward`.
     """
 
-    def __init__(self, encoder: Encoder, decoder: nn.Module, presence: bool, half_turn: bool = False) -> None:
+    def __init__(
+        self, encoder: Encoder, decoder: nn.Module, presence: bool, half_turn: bool = False, prompts: bool = False
+    ) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
         self.presence = PresenceHead(encoder.channels) if presence else None
         self.half_turn = half_turn
+        self.prompter = PromptDecoder(encoder.channels) if prompts else None
 
     def forward(self, image: Tensor, all_heads: bool = False) -> Tensor:
         """With `all_heads`, a dictionary of `pred`, the `maps` to supervise, and any (B, 1, 1, 1) `presence` logits."""
@@ -68,6 +73,14 @@ class PolypNetwork(nn.Module):
         if presence is not None and second_opinion is not None:
             presence = (presence + second_opinion) / 2
         return (prediction + turned.flip(2, 3)) / 2, presence
+
+    def prepare_prompts(self, image: Tensor) -> list[Tensor]:
+        """What `prompter` needs of an image. No gradient reaches the rest of the network."""
+        assert self.prompter is not None
+        with torch.no_grad():
+            levels = self.encoder(image)
+            proposal = self.decoder(levels)[0].float()
+        return self.prompter.prepare(levels, proposal)
 
     def _heads(self, image: Tensor) -> dict[str, Any]:
         prediction, maps, presence = self._look(image)

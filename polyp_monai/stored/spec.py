@@ -59,6 +59,10 @@ class ModelSpec:
         return self.architecture in OWN_NETWORKS
 
     @property
+    def has_prompts(self) -> bool:
+        return self.is_own and bool(self.network_args.get("prompts"))
+
+    @property
     def title(self) -> str:
         if "encoder" in self.network_args and self.is_own:
             return f"{self.architecture} on {self.network_args['encoder']}"

@@ -16,8 +16,9 @@ from polyp_monai.stored.tensors import load_weights
 from polyp_monai.training.step import scaled_size
 
 _DEFAULT = ModelSpec("MSIRANet", {"encoder": "pvt_v2_b2", "presence": True}, 256, 0.5, True)
-_CHANGEABLE = ("presence", "half_turn")
+_CHANGEABLE = ("presence", "half_turn", "prompts")
 """A fine-tune may change these arguments of its starting network."""
+_OPTIONAL_HEADS = ("presence.", "prompter.")
 
 
 def starting_model(init_from: str | None, output_dir: str | None) -> StoredModel | None:
@@ -62,6 +63,8 @@ def describe_model(
                 f"architecture must be {' or '.join(OWN_NETWORKS)}, not {architecture!r}. For others, see network_def."
             )
         return replace(spec, architecture=architecture or spec.architecture, network_args=spec.network_args | asked)
+    if spec.has_prompts:  # that decoder suits only the encoder that it was trained on
+        spec = replace(spec, network_args={key: value for key, value in spec.network_args.items() if key != "prompts"})
     has = {"architecture": spec.architecture, "presence": False, **spec.network_args}
     asked |= _given({"architecture": architecture})
     changes = {key: value for key, value in asked.items() if value != has.get(key)}
@@ -106,10 +109,10 @@ def has_presence_head(network: nn.Module) -> bool:
 
 
 def _load_with_other_head(network: PolypNetwork, start: StoredModel) -> None:
-    """A presence head that only one of the two has is dropped, or starts afresh."""
-    weights = {key: value for key, value in network.state_dict().items() if key.startswith("presence.")}
+    """An optional head that only one of the two has is dropped, or starts afresh."""
+    weights = {key: value for key, value in network.state_dict().items() if key.startswith(_OPTIONAL_HEADS)}
     for key, value in start.load().state_dict().items():
-        if key in weights or not key.startswith("presence."):
+        if key in weights or not key.startswith(_OPTIONAL_HEADS):
             weights[key] = value
     try:
         network.load_state_dict(weights)

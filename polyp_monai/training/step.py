@@ -12,7 +12,7 @@ from monai.utils import CommonKeys
 from torch import Tensor, nn
 
 from polyp_monai.errors import UsageError
-from polyp_monai.inference.devices import autocast, half_precision
+from polyp_monai.inference.devices import autocast, half_precision, suit_to_half_precision
 from polyp_monai.networks import PolypNetwork
 from polyp_monai.networks.outputs import named_outputs, polyp_logits
 from polyp_monai.training.loss import outline_within_boxes, supervise
@@ -41,6 +41,8 @@ class MultiScaleStep:
         clip: the bound on every element of the gradient; 0 for none.
     """
 
+    trains_prompts = False
+
     def __init__(
         self,
         network: nn.Module,
@@ -53,6 +55,8 @@ class MultiScaleStep:
     ) -> None:
         if scale_mode not in ("each", "random"):
             raise UsageError(f"scale_mode must be 'each' or 'random', not {scale_mode!r}")
+        if (getattr(network, "prompter", None) is not None) != self.trains_prompts:
+            raise UsageError("The `prompt` recipe and the network argument `prompts` go together")
         self.network = network
         self.scales = scales
         self.scale_mode = scale_mode
@@ -61,10 +65,8 @@ class MultiScaleStep:
         precision = half_precision(torch.device(device)) if amp else None
         self.mixed = precision is not None
         self.loss_scaler = torch.amp.GradScaler(enabled=precision == torch.float16)
-        if self.mixed and torch.device(device).type == "cpu":
-            for module in network.modules():
-                if hasattr(module, "fused_attn"):  # PyTorch's fused CPU attention is the slower one in bfloat16
-                    module.fused_attn = False  # type: ignore[assignment]
+        if self.mixed:
+            suit_to_half_precision(network, torch.device(device))
 
     def __call__(self, engine: SupervisedTrainer, batch: dict[str, Any]) -> Any:
         if engine.accumulation_steps > 1:

@@ -137,3 +137,4 @@ def test_segmenter_follows_a_bundles_tiles_and_detection_threshold(bundle, segme
     strict = Segmenter.load(tmp_path / "strict")
     assert not strict(frame).mask.any()
     assert len({one.fingerprint for one in (segmenter, tiled, strict)}) == 3
+    assert np.array_equal(Segmenter.load(tmp_path / "strict", detection_threshold=0)(frame).mask, segmenter(frame).mask)

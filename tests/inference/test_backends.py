@@ -93,6 +93,7 @@ def test_auto_takes_bfloat16_only_if_the_masks_agree_and_keeps_the_fingerprint(b
     assert (fast.backend, fast.fingerprint) == ("openvino-bf16", exact.fingerprint)
     with monkeypatch.context() as capped:
         capped.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
+        capped.setenv("OV_CPU_MAX_ISA", "AVX2")  # or the back end sets it, for all later tests
         assert Segmenter.load(bundle, device="cpu").backend == "openvino"
 
     monkeypatch.setattr("polyp_monai.inference.backends.openvino._BF16_DICE", 1.1)

@@ -1,4 +1,6 @@
-from dataclasses import replace
+import os
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -9,12 +11,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from polyp_monai import Segmenter
 from polyp_monai.data.pairing import find_samples
+from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.data.samples import read_sample
 from polyp_monai.evaluation.overlap import dice
 from polyp_monai.inference.models import StoredModel
 from polyp_monai.media.masks import read_mask
-from polyp_monai.resources import BUNDLE, SHIPPED
-from scripts.ship_model import weights_to_ship
+from polyp_monai.resources import BUNDLE, PROMPT_WEIGHTS, SHIPPED
 
 
 @pytest.fixture(scope="module", params=SHIPPED)
@@ -52,11 +54,15 @@ def test_the_bundle_and_a_copy_run_the_same_model(shipped, real_data, tmp_path):
     assert Segmenter.load(tmp_path / "copy").fingerprint == shipped.fingerprint
 
 
-def test_shipping_averages_the_runs(tmp_path):
-    first = StoredModel.find("realtime")
-    weights = first.load().state_dict()
-    torch.save({key: value * 3 for key, value in weights.items()}, tmp_path / "second.pt")
-    averaged = weights_to_ship([first, replace(first, weights=tmp_path / "second.pt")])
-    first.spec.build().load_state_dict(averaged)
-    assert torch.allclose(averaged["presence.judge.3.bias"], 2 * weights["presence.judge.3.bias"])
-    assert torch.equal(averaged["presence.deep.weight"], 2 * weights["presence.deep.weight"].half())
+def test_it_runs_with_the_kernels_capped_at_avx2(shipped):
+    code = (
+        "from polyp_monai import Segmenter; from polyp_monai.data.phantoms import make_phantom; "
+        f"print(Segmenter.load({shipped.model.name!r}, device='cpu')(make_phantom(3)[0]).probability.max())"
+    )
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.run([sys.executable, "-c", code], env=capped, capture_output=True, check=True).stdout
+    assert float(printed) == pytest.approx(shipped(make_phantom(3)[0]).probability.max(), abs=0.05)
+
+
+def test_the_prompt_decoder_is_small():
+    assert PROMPT_WEIGHTS.stat().st_size < 5e6

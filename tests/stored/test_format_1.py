@@ -14,8 +14,11 @@ from polyp_monai import Segmenter
 from polyp_monai.bundle.workflows import train
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.errors import PolypError
+from polyp_monai.inference.models import StoredModel
+from polyp_monai.media.files import write_text
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.stills import write_still
+from polyp_monai.stored.migration import inherited_hashes
 from tests.support import cli
 
 FRAMES = {seed: make_phantom(seed, 230, 150)[0] for seed in (900, 901, 902)}
@@ -59,6 +62,13 @@ def test_an_upgrade_keeps_the_settings_and_figures_and_drops_the_paths(old, tmp_
         json.loads((root / "configs/metadata.json").read_text()) for root in (old / "bundle", tmp_path / "a")
     )
     assert after == before | {"polyp_monai_format": 2}
+
+
+def test_a_fine_tune_inherits_the_images_that_the_shipped_models_then_had(tmp_path):
+    write_text(tmp_path / "configs/train.yaml", "init_from: accurate")
+    inherited = inherited_hashes(tmp_path)
+    assert len(inherited) == 1450
+    assert inherited < StoredModel.find("accurate").training_hashes
 
 
 def test_an_unfinished_run_resumes(old, phantoms):

@@ -42,6 +42,9 @@ def live_settings(workflow, spec):
         "val_interval": part("val_interval"),
         "polyp_free_share": polyp_free.share,
         "transplants": polyp_free.transplants,
+        "close_ups": polyp_free.close_ups,
+        "frames_per_group": part("frames_per_group"),
+        "polyp_free_repeats": part("polyp_free_repeats"),
         "appearance": appearance.strength,
         "degradation": degradation.strength,
         **{name: getattr(step, name) for name in ("scales", "scale_mode", "clip")},
@@ -49,11 +52,12 @@ def live_settings(workflow, spec):
     }
 
 
-@pytest.mark.parametrize("name", recipe_names())
+@pytest.mark.parametrize("name", sorted(set(recipe_names()) - {"prompt"}))
 def test_every_recipe_trains_as_it_says(name, few, tmp_path):
     paper = "cfapvt" if name.endswith(("bridging", "enhancement", "adaptive")) else "msiranet"
     recipes = [paper, name] if name.startswith(("without_", "global_")) else [name]
-    workflow = training_workflow(few, tmp_path, recipes, SMALL)
+    deep = {"encoder": "vit_small_patch14_dinov2"} if name == "accurate" else {}  # it freezes all of a small one
+    workflow = training_workflow(few, tmp_path, recipes, SMALL | deep)
     decoder = workflow.parser.get_parsed_content("network").decoder
     before = [parameter.detach().clone() for parameter in decoder.parameters()]
     workflow.run()

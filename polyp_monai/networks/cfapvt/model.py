@@ -19,6 +19,7 @@ class CFAPVT(PolypNetwork):
         width: the decoder's width.
         presence: add a head that judges whether the frame holds a polyp.
         half_turn: outside training, average with the answer for the frame upside down, at twice the cost.
+        prompts: add a decoder for clicks and boxes, which the `prompt` recipe trains.
     """
 
     def __init__(
@@ -32,7 +33,8 @@ class CFAPVT(PolypNetwork):
         width: int = 32,
         presence: bool = False,
         half_turn: bool = False,
+        prompts: bool = False,
     ) -> None:
         pyramid = create_encoder(encoder, pretrained)
         decoder = CFADecoder(pyramid.channels, width, bridging, enhancement, adaptive)
-        super().__init__(pyramid, decoder, presence, half_turn)
+        super().__init__(pyramid, decoder, presence, half_turn, prompts)

@@ -25,6 +25,7 @@ class MSIRANet(PolypNetwork):
         widths: the decoder's four widths, finest first; by default the encoder's.
         head_width: the width of ASPD and of the heads.
         presence: add a head that judges whether the frame holds a polyp.
+        prompts: add a decoder for clicks and boxes, which the `prompt` recipe trains.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class MSIRANet(PolypNetwork):
         widths: Sequence[int] | None = None,
         head_width: int = 32,
         presence: bool = False,
+        prompts: bool = False,
     ) -> None:
         if attention not in (*READINGS, "none"):
             raise UsageError(f"attention must be 'local', 'global' or 'none', not {attention!r}")
@@ -55,4 +57,4 @@ class MSIRANet(PolypNetwork):
                 else:
                     entry.append(AttentionBlock(width, attention))
             entries.append(entry)
-        super().__init__(pyramid, MSIRADecoder(entries, widths, head_width, pma, sara), presence)
+        super().__init__(pyramid, MSIRADecoder(entries, widths, head_width, pma, sara), presence, prompts=prompts)
