@@ -19,7 +19,7 @@ def add_commands(commands: Commands) -> None:
     )
     parser.add_argument("--install", action="store_true", help="create MONAI Label's environment, and stop")
     parser.add_argument(
-        "--cvat-function", type=Path, metavar="DIR", help="write CVAT's function for this --host and --port, and stop"
+        "--cvat-function", type=Path, metavar="DIR", help="write CVAT's functions for this --host and --port, and stop"
     )
     parser.add_argument("--model", default="accurate", help=MODEL_HELP)
     parser.add_argument("--runs", type=Path, metavar="DIR", help="where fine-tunes go; by default STUDIES/runs")
@@ -61,8 +61,9 @@ def write_cvat_function(folder: Path, host: str, port: int) -> int:
         )
     if folder.exists() and any(folder.iterdir()):
         raise UsageError(f"{folder} is not empty")
-    for name in ("function.yaml", "main.py"):
+    for name in ("function.yaml", "interactor.yaml", "main.py"):
         text = (files("polyp_monai.integrations.label") / "cvat" / name).read_text(encoding="utf-8")
         write_text(folder / name, text.replace("SERVER_URL", json.dumps(f"http://{host}:{port}")))
-    print(f"Deploy it with: nuctl deploy --project-name cvat --platform local --path {folder}")
+    deploy = f"nuctl deploy --project-name cvat --platform local --path {folder}"
+    print(f"Deploy them with:\n{deploy}\n{deploy} --file {folder / 'interactor.yaml'}")
     return 0

@@ -1,4 +1,4 @@
-"""The requests of 3D Slicer's plugin and of CVAT's function, against the real MONAI Label server."""
+"""The requests of 3D Slicer's plugin and of CVAT's functions, against the real MONAI Label server."""
 
 import base64
 import csv
@@ -17,12 +17,16 @@ import SimpleITK as sitk
 import yaml
 from PIL import Image, ImageOps
 
+from polyp_monai import Segmenter
+from polyp_monai.bundle.workflows import train
 from polyp_monai.cli import side
 from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.data.prompts import correcting_click, tight_box
 from polyp_monai.evaluation.overlap import dice
 from polyp_monai.integrations.environments import LABEL
 from polyp_monai.integrations.label.extraction import extract_frames
 from polyp_monai.integrations.label.grids import Grid
+from polyp_monai.integrations.label.served import ServedModel
 from polyp_monai.integrations.label.studies import groups_of_studies
 from polyp_monai.media.masks import read_mask
 from polyp_monai.media.sources import read_image
@@ -72,6 +76,8 @@ def test_a_mask_lies_on_its_image_in_physical_space(tmp_path, extension, orienta
         Grid.of(image).write_mask(tmp_path / name, TRUTH)
         assert np.array_equal(laid_over(tmp_path / name, image), drawn_by_slicer(image))
         assert np.array_equal(Grid.of(image).upright(read_mask(tmp_path / name)), TRUTH)
+    x, y = Grid.of(image).upright_point(np.nonzero(drawn_by_slicer(image))[::-1], TRUTH.shape)
+    assert TRUTH[y, x].all()
 
 
 def test_the_reported_stills_of_96_dpi(real_data, tmp_path):
@@ -107,6 +113,13 @@ def test_frames_are_picked_from_a_video_once(tmp_path, bundle, capsys):
     files[0].unlink()
     extract_frames(tmp_path, tmp_path / "runs", "a model that is not opened")
     assert sorted(tmp_path.glob("extracted-frames/*/*")) == files[1:]
+
+
+def test_a_fine_tune_of_earlier_shipped_weights_is_still_served(phantoms, tmp_path):
+    train(phantoms, tmp_path / "tuned", init_from="realtime", epochs=1, image_size=64, tracking_enabled=False)
+    (tmp_path / "served.json").write_text(json.dumps({"an earlier fingerprint": "tuned", "another": "deleted"}))
+    assert ServedModel("realtime", tmp_path).segmenter().fingerprint == Segmenter.load(tmp_path / "tuned").fingerprint
+    assert ServedModel("accurate", tmp_path).run_name() is None
 
 
 def test_on_windows_arguments_and_the_exit_status_are_passed_on(tmp_path, monkeypatch):
@@ -196,6 +209,28 @@ def test_slicer_segments_uploads_and_saves(label, tmp_path, name, extension):
     assert requests.delete(f"{label.url}/datastore/image", params={"id": f"new {name}"}).ok
 
 
+@pytest.mark.parametrize(("name", "orientation"), [("frame001", 1), ("frame002", 6)])
+def test_slicers_clicks_and_box(label, tmp_path, name, orientation):
+    model = label.client.info()["models"]["polyp-prompt"]
+    assert (model["type"], model["dimension"]) == ("deepgrow", 2)
+    study = label.studies / f"{name}.jpg"
+    expected = drawn_by_slicer(photograph(tmp_path / "truth.png", TRUTH.astype("u1") * 255, orientation))
+
+    def ask(**prompt):
+        always = {"label": "polyp", "foreground": [], "background": [], "slice": 0, "reset_state": True}
+        return laid_over(label.client.infer("polyp-prompt", name, AS_SLICER_ASKS | always | prompt)[0], study)
+
+    x, y, _ = correcting_click(np.zeros_like(expected), expected)
+    assert dice(ask(foreground=[[x, y, 0]]), expected) > 0.8
+    left, top, right, bottom = tight_box(expected)
+    assert dice(ask(roi=[right, left, bottom, top, -1, 1]), expected) > 0.8  # RAS runs against the pixels
+    corrected = ask(foreground=[[x, y, 0]], background=[[x + 9, y, 0]])
+    assert (corrected[y, x], corrected[y, x + 9]) == (True, False)
+    assert not ask(background=[[x, y, 0]]).any()
+    with pytest.raises(Exception, match="outside"):
+        ask(foreground=[[900, 900, 0]])
+
+
 def test_masks_of_a_batch_open_on_the_images_grid(label):
     assert requests.post(f"{label.url}/batch/infer/polyp?run_sync=true", json={}).ok
     mask = label.client.download_label("frame001", "original")
@@ -217,6 +252,13 @@ def uploads(label):
         ("POST infer/polyp", '{"result_extension": [".png"]}', "result_extension must be"),
         ("POST infer/polyp?output=dicom_seg", "{}", "dicom_seg"),
         ("POST infer/polyp", '{"foreground": []}', "not an image"),
+        ("POST infer/polyp-prompt", '{"threshold": 0.3}', "'threshold'"),
+        ("POST infer/polyp-prompt", '{"foreground": [5, 5]}', "list of points"),
+        ("POST infer/polyp-prompt", '{"background": [[5, 5, 2]]}', "list of points"),
+        ("POST infer/polyp-prompt", '{"roi": [1, 1, NaN, 9]}', "roi must be"),
+        ("POST infer/polyp-prompt", '{"slice": 3}', "slice must be"),
+        ("POST infer/polyp-prompt", '{"label": "liver"}', "label must be"),
+        ("POST infer/polyp-prompt", '{"foreground": [[5, 5]]}', "not an image"),
         ("POST infer/other", "{}", "no model"),
         ("PUT datastore/image?image=new", "nothing", "JSON object"),
         ("PUT datastore/image?image=new", "{}", "not an image"),
@@ -249,10 +291,11 @@ def test_other_requests_that_are_not_honoured(label, path, body):
     assert requests.post(f"{label.url}/{path}", json=body).status_code == 400
 
 
-def test_cvats_detector(label, tmp_path, monkeypatch):
+def cvat_function(file, label, tmp_path, monkeypatch):
+    """The function's description, and a way to call its handler as Nuclio does."""
     assert cli("label", "--cvat-function", tmp_path) == 2
     assert cli("label", "--cvat-function", tmp_path, "--host", "gateway.invalid") == 0
-    function = yaml.safe_load((tmp_path / "function.yaml").read_text())
+    function = yaml.safe_load((tmp_path / file).read_text())
     (variable,) = function["spec"]["env"]
     assert variable["value"] == "http://gateway.invalid:8000"
     monkeypatch.setenv(variable["name"], label.url)
@@ -263,6 +306,28 @@ def test_cvats_detector(label, tmp_path, monkeypatch):
         event = SimpleNamespace(body={"image": base64.b64encode(content).decode(), **more})
         return handler(SimpleNamespace(Response=SimpleNamespace), event)
 
+    return function, ask
+
+
+def test_cvats_interactor(label, tmp_path, monkeypatch):
+    function, ask = cvat_function("interactor.yaml", label, tmp_path, monkeypatch)
+    assert function["metadata"]["annotations"]["type"] == "interactor"
+    x, y, _ = correcting_click(np.zeros_like(TRUTH), TRUTH)
+    corners = np.reshape(tight_box(TRUTH), (2, 2)).astype(float).tolist()
+    nothing = {"pos_points": [], "neg_points": [], "obj_bbox": None}
+    for prompt in ({"pos_points": [[x + 0.3, y + 0.6]], "neg_points": [[4.5, 4.5]]}, {"obj_bbox": corners}):
+        answer = json.loads(ask(encode(FRAME, ".jpg"), **nothing | prompt).body)
+        mask = np.array(answer["mask"])
+        assert dice(mask > 0, TRUTH) > 0.8
+        *runs, left, top, right, bottom = answer["shapes"][0]["points"]
+        assert np.array_equal(np.repeat(np.arange(len(runs)) % 2, runs), mask[top : bottom + 1, left : right + 1].flat)
+    emptied = json.loads(ask(encode(FRAME, ".jpg"), **nothing | {"neg_points": [[x, y]]}).body)
+    assert (np.shape(emptied["mask"]), np.sum(emptied["mask"]), emptied["shapes"]) == (TRUTH.shape, 0, [])
+    assert ask(encode(FRAME, ".jpg"), **nothing | {"pos_points": [[-5, 3]]}).status_code == 400
+
+
+def test_cvats_detector(label, tmp_path, monkeypatch):
+    function, ask = cvat_function("function.yaml", label, tmp_path, monkeypatch)
     (shape,) = json.loads(ask(encode(FRAME, ".jpg")).body)
     (declared,) = json.loads(function["metadata"]["annotations"]["spec"])
     assert (shape["label"], shape["type"]) == (declared["name"], declared["type"])

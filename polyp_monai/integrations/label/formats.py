@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from polyp_monai.data.prompts import tight_box
 from polyp_monai.errors import UsageError
 from polyp_monai.inference.findings import Polyp
 from polyp_monai.integrations.label.grids import VOLUME_SUFFIXES, Grid
@@ -29,6 +30,15 @@ def as_annotations(polyps: list[Polyp]) -> list[dict[str, Any]]:
     """Polygons as CVAT's MONAI Label function reads them."""
     elements = [{"label": "polyp", "contours": [polyp.outline]} for polyp in polyps if len(polyp.outline) > 2]
     return [{"annotation": {"elements": elements}}]
+
+
+def as_runs(mask: np.ndarray) -> dict[str, Any]:
+    """The mask within its `box`, row by row, as the lengths of alternate `runs`. The first is background."""
+    left, top, right, bottom = map(int, tight_box(mask))
+    pixels = mask[top:bottom, left:right].ravel()
+    changes = np.flatnonzero(np.diff(pixels, prepend=False))
+    runs = np.diff([0, *changes, pixels.size]).tolist()
+    return {"width": mask.shape[1], "height": mask.shape[0], "box": [left, top, right, bottom], "runs": runs}
 
 
 def read_annotations(path: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Pictures as ITK reads them, and so as 3D Slicer shows them: spaced by their dpi, and not turned by their EXIF."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +48,15 @@ class Grid:
     def upright(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels on this grid, as the rest of the product has them."""
         return _turned(pixels, self.orientation)
+
+    def upright_point(self, point: Sequence[float], shape: tuple[int, int]) -> tuple[float, float]:
+        """A pixel's x and y on this grid, in the upright picture of this height and width."""
+        x, y = point[::-1] if self.orientation in (5, 6, 7, 8) else point
+        if self.orientation in (2, 3, 6, 7):
+            x = shape[1] - 1 - x
+        if self.orientation in (3, 4, 7, 8):
+            y = shape[0] - 1 - y
+        return x, y
 
     def write_mask(self, path: Path, mask: np.ndarray) -> None:
         """An upright mask as a label map of 0 and 1 on this grid."""

@@ -10,12 +10,16 @@ from polyp_monai.errors import UsageError
 from polyp_monai.integrations.label.formats import EXTENSIONS
 
 MODEL = "polyp"
+PROMPT_MODEL = "polyp-prompt"
 _INFER_CHOICES: dict[str, tuple[Any, ...]] = {
     "result_extension": EXTENSIONS,
     "result_dtype": ("uint8",),
-    "output": ("json", "image", "all"),
+    "output": ("json", "image", "mask", "all"),
     "save_label": (True, False),
 }
+_PROMPT_CHOICES: dict[str, tuple[Any, ...]] = {"label": ("polyp",), "slice": (0,), "reset_state": (True, False)}
+"""Slicer sends these. There is no state to reset, since every request holds the whole prompt."""
+_PROMPTS = ("foreground", "background", "roi")
 _BATCH = ("result_extension", "max_batch_size", "max_workers", "save_label", "label_tag")
 _LABELS_BATCH_DEFAULTS = ("device", "multi_gpu", "gpus", "logging")
 _TRAINING = ("max_epochs", "val_split")
@@ -28,7 +32,7 @@ async def check_request(request: Request, after_answer: BackgroundTasks) -> Asyn
         if section in ("train", "activelearning", "batch"):
             _check_task(section, _as_object("The body", await request.body()))
         elif section in ("infer", "datastore", "session"):
-            _check_form(section, request.query_params, await request.form())
+            _check_form(section, request.path_params.get("model"), request.query_params, await request.form())
     try:
         yield
     except Exception:
@@ -56,7 +60,7 @@ def _refuse_others(values: Mapping[str, Any], *known: str) -> None:
 
 
 def _check_choices(values: Mapping[str, Any]) -> None:
-    for name, choices in _INFER_CHOICES.items():
+    for name, choices in (_INFER_CHOICES | _PROMPT_CHOICES).items():
         if values.get(name) not in (*choices, None):
             raise UsageError(f"{name} must be one of {', '.join(map(json.dumps, choices))}")
 
@@ -86,14 +90,35 @@ def training_settings(values: Mapping[str, Any]) -> dict[str, Any]:
         raise UsageError("max_epochs and val_split must be numbers") from None
 
 
-def _check_form(section: str, query: Mapping[str, str], form: Mapping[str, Any]) -> None:
+def _are_numbers(values: Any, *counts: int) -> bool:
+    if not isinstance(values, list) or len(values) not in counts:
+        return False
+    return all(type(value) in (int, float) and abs(value) < 1e9 for value in values)
+
+
+def _check_prompts(values: Mapping[str, Any]) -> None:
+    for name in ("foreground", "background"):
+        points = [] if values.get(name) is None else values[name]
+        if not (isinstance(points, list) and all(_are_numbers(one, 2, 3) and not any(one[2:]) for one in points)):
+            raise UsageError(f"{name} must be a list of points, each [x, y] or [x, y, 0]")
+    if values.get("roi") not in (None, []) and not _are_numbers(values["roi"], 4, 6):
+        raise UsageError("roi must be [left, top, right, bottom], or the two ends of x, of y and of z")
+
+
+def _check_form(section: str, model: str | None, query: Mapping[str, str], form: Mapping[str, Any]) -> None:
     _as_object("info", form.get("info"))
     values = _as_object("params", form.get("params"))
     if section == "session" and query.get("uncompress", "false").lower() not in ("false", "0"):
         raise UsageError("A session holds one image, so uncompress is not honoured")
     if section != "infer":
         return
-    _refuse_others(values, *_INFER_CHOICES, "label_tag")
+    if model == PROMPT_MODEL:
+        _refuse_others(values, *_PROMPTS, *_PROMPT_CHOICES, *_INFER_CHOICES, "label_tag")
+        _check_prompts(values)
+    elif given := [name for name in _PROMPTS if values.get(name)]:
+        raise UsageError(f"Only the model {PROMPT_MODEL!r} honours {given[0]!r}")
+    else:
+        _refuse_others(values, *_INFER_CHOICES, "label_tag")
     _check_choices(values)
     if form.get("label"):
         raise UsageError("The model does not honour an uploaded label, such as scribbles")

@@ -6,7 +6,6 @@ import math
 import tempfile
 import time
 import uuid
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,51 +16,19 @@ from monailabel.utils.async_tasks.utils import tasks
 
 from polyp_monai.bundle.workflows import train
 from polyp_monai.errors import MediaError, UsageError
+from polyp_monai.inference.findings import Result
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.integrations.label import formats
 from polyp_monai.integrations.label.datastore import StudyFolder
 from polyp_monai.integrations.label.extraction import uncertainty
 from polyp_monai.integrations.label.parameters import training_settings
+from polyp_monai.integrations.label.served import ServedModel
 from polyp_monai.integrations.label.studies import groups_of_studies
-from polyp_monai.media.files import write_text
 from polyp_monai.media.spreadsheets import read_lines, write_csv
 
 _RANKING_SECONDS = 20
 _RESERVED_SECONDS = 600
 _RUN_NAME = "%Y%m%d-%H%M%S"
-
-
-class ServedModel:
-    """The model that the server was started with, or the latest finished fine-tune of it.
-
-    Training runs in another process, and announces its result only when it has finished, in `runs/served.json`.
-    """
-
-    def __init__(self, base: str, runs: Path) -> None:
-        self.base, self.runs = base, runs
-        self._tuned: tuple[str, Segmenter] | None = None
-
-    @cached_property
-    def _base(self) -> Segmenter:
-        return Segmenter.load(self.base)
-
-    def announced(self) -> dict[str, str]:
-        """Each starting model's fingerprint, to the run that fine-tuned it last."""
-        file = self.runs / "served.json"
-        return json.loads(file.read_bytes()) if file.exists() else {}
-
-    def run_name(self) -> str | None:
-        return self.announced().get(self._base.fingerprint)
-
-    def segmenter(self) -> Segmenter:
-        if not (name := self.run_name()):
-            return self._base
-        if not self._tuned or self._tuned[0] != name:
-            self._tuned = name, Segmenter.load(self.runs / name)
-        return self._tuned[1]
-
-    def announce(self, run: Path) -> None:
-        write_text(self.runs / "served.json", json.dumps(self.announced() | {self._base.fingerprint: run.name}))
 
 
 class Preannotate(InferTask):
@@ -73,22 +40,25 @@ class Preannotate(InferTask):
         return True
 
     def __call__(self, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
-        extension = request.get("result_extension") or ".png"
         segmenter = self.served.segmenter()
-        result = segmenter(request["image"])
-        answer = {
-            "label_names": self.labels,
-            "model": segmenter.fingerprint,
-            "usable": result.usable,
-            "reason": result.reason,
-            "polyps": [polyp.as_json() for polyp in result.polyps],
-            "annotations": formats.as_annotations(result.polyps),
-        }
-        if request.get("output") == "json":
-            return None, answer
-        path = Path(tempfile.gettempdir()) / f"{uuid.uuid4().hex}{extension}"
-        formats.write_mask(path, result.mask, Path(request["image"]))
-        return str(path), answer
+        return answer_with(segmenter(request["image"]), segmenter, request)
+
+
+def answer_with(result: Result, segmenter: Segmenter, request: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
+    """The mask's file, unless only JSON is asked for, and that JSON."""
+    answer = {
+        "label_names": {"polyp": 1},
+        "model": segmenter.fingerprint,
+        "usable": result.usable,
+        "reason": result.reason,
+        "polyps": [polyp.as_json() for polyp in result.polyps],
+        "annotations": formats.as_annotations(result.polyps),
+    }
+    if request.get("output") == "json":
+        return None, answer
+    path = Path(tempfile.gettempdir()) / f"{uuid.uuid4().hex}{request.get('result_extension') or '.png'}"
+    formats.write_mask(path, result.mask, Path(request["image"]))
+    return str(path), answer
 
 
 class MostUncertain(Strategy):

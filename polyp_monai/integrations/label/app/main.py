@@ -12,8 +12,10 @@ from polyp_monai import __version__
 from polyp_monai.errors import UsageError
 from polyp_monai.integrations.label.datastore import MODELS_TAG, StudyFolder
 from polyp_monai.integrations.label.grids import as_readable
-from polyp_monai.integrations.label.parameters import MODEL
-from polyp_monai.integrations.label.tasks import FineTune, MostUncertain, Preannotate, ServedModel
+from polyp_monai.integrations.label.parameters import MODEL, PROMPT_MODEL
+from polyp_monai.integrations.label.prompting import Prompted
+from polyp_monai.integrations.label.served import ServedModel
+from polyp_monai.integrations.label.tasks import FineTune, MostUncertain, Preannotate
 
 
 class PolypApp(MONAILabelApp):
@@ -26,7 +28,7 @@ class PolypApp(MONAILabelApp):
         return StudyFolder(self.studies, self.served.runs, settings.MONAI_LABEL_DATASTORE_AUTO_RELOAD)
 
     def init_infers(self) -> dict[str, Any]:
-        return {MODEL: Preannotate(self.served)}
+        return {MODEL: Preannotate(self.served), PROMPT_MODEL: Prompted(self.served)}
 
     def init_trainers(self) -> dict[str, Any]:
         return {MODEL: FineTune(self.served)}
@@ -36,15 +38,15 @@ class PolypApp(MONAILabelApp):
 
     def infer(self, request: dict[str, Any], datastore: Any = None) -> dict[str, Any]:
         """Segment a study or an upload. Label itself would open any path on the server that a client names."""
-        if request.get("model") != MODEL:
-            raise UsageError(f"There is no model {request.get('model')!r}; use {MODEL!r}")
+        if request.get("model") not in self._infers:
+            raise UsageError(f"There is no model {request.get('model')!r}; use {MODEL!r} or {PROMPT_MODEL!r}")
         image = Path(str(request["image"]))
         uploaded = image.is_absolute() and image.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve())
         if not uploaded:
             image = self.datastore().image_path(request["image"])
         with tempfile.TemporaryDirectory() as scratch:
             image = as_readable(image, Path(scratch))
-            path, answer = self._infers[MODEL]({**request, "image": str(image)})
+            path, answer = self._infers[request["model"]]({**request, "image": str(image)})
         label = path
         if path and request.get("save_label") and not uploaded:
             # The model's own mask never becomes a final label, whatever tag is asked for.
