@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from polyp_monai.inference.segmenter import Segmenter
     from polyp_monai.procedure.procedure import Procedure
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Procedure", "Segmenter", "__version__"]
 
 

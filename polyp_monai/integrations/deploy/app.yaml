@@ -2,7 +2,7 @@
 ---
 application:
   title: polyp-monai
-  version: 0.3.0
+  version: 0.4.0
   inputFormats: ["file"]
   outputFormats: ["file"]
 
