@@ -16,8 +16,8 @@ _SHARP, _WIDE = 0.025, 0.12
 class Click(NamedTuple):
     """A pixel, and whether it is polyp."""
 
-    x: float
-    y: float
+    x: int
+    y: int
     polyp: bool
 
 

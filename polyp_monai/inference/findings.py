@@ -96,7 +96,7 @@ class Result:
         """A region above `threshold` counts if it is no speck and its peak exceeds `detection_threshold`."""
         if not np.isfinite(logits).all():
             raise FloatingPointError("The network's output is not finite; its weights may be damaged")
-        small = 1 / (1 + np.exp(-np.clip(logits, -60, 60)))
+        small = sigmoid(logits)
         probability = restore(small, view)
         mask = np.zeros(probability.shape, bool)
         if small.max() <= threshold:
@@ -115,6 +115,10 @@ class Result:
         """This result with other polyps, and the mask that they make."""
         largest_first = sorted(polyps, key=lambda polyp: -polyp.area)
         return replace(self, mask=paint(polyps, self.mask.shape), polyps=largest_first)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-np.clip(logits, -60, 60)))
 
 
 def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:

@@ -4,15 +4,17 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cv2
 import numpy as np
 
 from polyp_monai.data.prompts import Box, Click, depth_within, draw_hints, tight_box
-from polyp_monai.inference.findings import Polyp, Result, find_polyps, paint
+from polyp_monai.inference.findings import Polyp, Result, find_polyps, paint, sigmoid
 from polyp_monai.inference.prompt_checks import MAX_CLICKS, check_box, check_clicks
 from polyp_monai.inference.prompt_model import PromptModel
+from polyp_monai.inference.recent import Recent
 from polyp_monai.inference.zoom import around, suits, window_for
 from polyp_monai.media.view import View, restore
 
@@ -47,9 +49,7 @@ class _Outline:
         scale = (other[1] - other[0]) / (own[1] - own[0])
         shift = (other[0] - own[0]) / (own[1] - own[0]) * side + (scale - 1) / 2
         matrix = np.column_stack([np.diag(scale), shift])
-        return cv2.warpAffine(
-            _sigmoid(self.logits), matrix, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        )
+        return cv2.warpAffine(sigmoid(self.logits), matrix, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
 
 
 class Outliner:
@@ -71,8 +71,8 @@ class Outliner:
         self._model = model
         self._detect = detect
         self._detected: Result | None = None
-        self._prepared: dict[View, Any] = {}
-        self._outlines: dict[tuple[Box | None, tuple[Click, ...]], _Outline] = {}
+        self._prepared: Recent[Any] = Recent(_KEPT_WINDOWS)
+        self._outlines: Recent[_Outline] = Recent(_KEPT_OUTLINES)
         self._lock = threading.Lock()
 
     def __call__(self, box: Sequence[float] | None = None, clicks: Sequence[Sequence[Any]] | None = None) -> Result:
@@ -90,7 +90,7 @@ class Outliner:
         with self._lock:
             if not checked_box and not any(click.polyp for click in checked):
                 self._detected = self._detected or self._detect()
-                if not any(self._detected.mask[int(click.y), int(click.x)] for click in checked):
+                if not any(self._detected.mask[click.y, click.x] for click in checked):
                     return self._detected.with_polyps(self._detected.polyps)  # a mask that the caller may change
                 seeds = _seeds(self._detected, checked)
                 if not seeds:
@@ -104,14 +104,13 @@ class Outliner:
         outline = None
         for count in range(first, len(clicks) + 1):
             prompt = box, clicks[:count]
-            outline = self._outlines.pop(prompt, None) or self._refine(outline, *prompt)
-            _remember(self._outlines, prompt, outline, _KEPT_OUTLINES)
+            outline = self._outlines.get(prompt, partial(self._refine, outline, *prompt))
         assert outline is not None
         return outline
 
     def _refine(self, earlier: _Outline | None, box: Box | None, clicks: tuple[Click, ...]) -> _Outline:
         """Look through the last window while it suits the outline, since a new one must pass the encoder."""
-        pointed = [(click.x, click.y, click.x + 1, click.y + 1) for click in clicks if click.polyp]
+        pointed: list[Box] = [(click.x, click.y, click.x + 1, click.y + 1) for click in clicks if click.polyp]
         pointed += [box] if box else []
         bounds = self._bounds(around(pointed))
         if earlier:
@@ -134,8 +133,7 @@ class Outliner:
         return self._view.around(View.stated(corners, self._frame))
 
     def _look(self, window: View, earlier: _Outline | None, box: Box | None, clicks: Sequence[Click]) -> _Outline:
-        prepared = self._prepared.pop(window, None) or self._model.prepare(window.crop(self._frame))
-        _remember(self._prepared, window, prepared, _KEPT_WINDOWS)
+        prepared = self._prepared.get(window, lambda: self._model.prepare(window.crop(self._frame)))
         before = earlier.seen_from(window) if earlier else np.zeros(prepared[0].shape[-2:], np.float32)
         logits = self._model.decode(prepared, draw_hints(box, clicks, window.box, before))
         return _Outline(window, logits)
@@ -150,7 +148,7 @@ class Outliner:
                 boxed -= np.median(boxed) - 1e-3
         _obey(inside, window, clicks)
         probability = np.zeros_like(logits)
-        window.crop(probability)[:] = _sigmoid(inside)
+        window.crop(probability)[:] = sigmoid(inside)
         regions = find_polyps(logits > 0, probability)
         in_box = [region for region in regions if box and _meets(region, box)]
         wanted = [
@@ -162,19 +160,9 @@ class Outliner:
         return Result(paint(wanted, logits.shape), probability, wanted, self._view)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-logits.clip(-60, 60)))
-
-
-def _remember(memory: dict[Any, Any], key: Any, value: Any, limit: int) -> None:
-    memory[key] = value
-    if len(memory) > limit:
-        del memory[next(iter(memory))]
-
-
 def _holds(polyp: Polyp, click: Click) -> bool:
     left, top, right, bottom = polyp.box
-    x, y = int(click.x), int(click.y)
+    x, y = click.x, click.y
     return left <= x < right and top <= y < bottom and bool(polyp.region[y - top, x - left])
 
 
@@ -186,7 +174,7 @@ def _meets(polyp: Polyp, box: Box) -> bool:
 def _obey(logits: np.ndarray, window: View, clicks: Sequence[Click]) -> None:
     """Bend the window's logits around each click that they contradict. Of two clicks on one pixel, the later wins."""
     height, width = logits.shape
-    wishes = {(int(click.y) - window.top, int(click.x) - window.left): 1 if click.polyp else -1 for click in clicks}
+    wishes = {(click.y - window.top, click.x - window.left): 1 if click.polyp else -1 for click in clicks}
     wishes = {(y, x): sign for (y, x), sign in wishes.items() if 0 <= y < height and 0 <= x < width}
     for reach in (0.03 * max(height, width), 0.01 * max(height, width), 0.1):
         for (y, x), sign in wishes.items():
@@ -202,7 +190,7 @@ def _seeds(detected: Result, clicks: Sequence[Click]) -> tuple[Click, ...]:
     for polyp in detected.polyps:
         left, top = polyp.box[:2]
         depth = depth_within(polyp.region)
-        struck = [depth[int(click.y) - top, int(click.x) - left] for click in clicks if _holds(polyp, click)]
+        struck = [depth[click.y - top, click.x - left] for click in clicks if _holds(polyp, click)]
         if max(struck, default=0) < depth.max() / 2:
             y, x = divmod(int(depth.argmax()), depth.shape[1])
             seeds.append(Click(left + x, top + y, True))

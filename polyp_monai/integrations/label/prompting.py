@@ -9,6 +9,7 @@ import numpy as np
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from polyp_monai.inference.outliner import Outliner
+from polyp_monai.inference.recent import Recent
 from polyp_monai.inference.segmenter import Segmenter
 from polyp_monai.integrations.label import formats
 from polyp_monai.integrations.label.grids import VOLUME_SUFFIXES, Grid
@@ -24,7 +25,7 @@ class Prompted(InferTask):
     def __init__(self, served: ServedModel) -> None:
         super().__init__(InferType.DEEPGROW, {"polyp": 1}, 2, "Outlines the polyp that clicks or a box point at")
         self.served = served
-        self._frames: dict[tuple[str, bytes], Outliner] = {}
+        self._frames: Recent[Outliner] = Recent(_KEPT_FRAMES)
         self._lock = threading.Lock()
 
     def is_valid(self) -> bool:
@@ -50,11 +51,7 @@ class Prompted(InferTask):
         with image.open("rb") as file:
             key = segmenter.fingerprint, hashlib.file_digest(file, "sha256").digest()
         with self._lock:
-            outline = self._frames.pop(key, None) or segmenter.prompt(image)
-            self._frames[key] = outline
-            if len(self._frames) > _KEPT_FRAMES:
-                del self._frames[next(iter(self._frames))]
-        return outline
+            return self._frames.get(key, lambda: segmenter.prompt(image))
 
 
 def _box(roi: list[float], grid: Grid, shape: tuple[int, int]) -> list[float]:
