@@ -9,6 +9,7 @@ import nibabel
 import numpy as np
 from pycocotools import mask as coco_mask
 
+from polyp_monai.data.pairing import find_samples
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.media.stills import encode, write_still
 
@@ -247,3 +248,9 @@ BOXED = {
     "labelme": lambda root, cases: labelme(root, cases, "rectangle"),
     "voc": voc_boxes,
 }
+
+
+def by_name(data):
+    listing = find_samples(data)
+    assert listing.problems == []
+    return {sample.image.name[:2]: sample for sample in listing.samples}
