@@ -110,7 +110,8 @@ def test_a_calibrated_bundle_gives_the_printed_figures_and_can_be_loosened_again
     assert f"{first['after']['sensitivity'] - first['before']['sensitivity']:+.1%}" in printed
     assert "Too few polyp-free frames to tell whether 5% holds" in printed
     assert Segmenter.load(strict).detection_threshold == first["detection_threshold"]
-    assert 0 < calibrated(strict, 0.15)[1]["detection_threshold"] < first["detection_threshold"]
+    all_alarms_but_one = round(first["before"]["false_alarm_rate"] - 0.5 / 48, 3)
+    assert 0 < calibrated(strict, all_alarms_but_one)[1]["detection_threshold"] < first["detection_threshold"]
 
 
 def test_calibrate_writes_nothing_from_too_few_frames_and_overwrites_nothing(site, bundle, tmp_path, capsys):
