@@ -127,16 +127,23 @@ def find_polyps(mask: np.ndarray, probability: np.ndarray) -> list[Polyp]:
     if not width:
         return []
     marked = np.s_[y : y + height, x : x + width]
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask[marked].astype(np.uint8))
-    polyps = []
-    for label in 1 + np.argsort(-stats[1:, cv2.CC_STAT_AREA], kind="stable"):
-        left, top, across, down = stats[label, :4].tolist()
+    pixels = mask[marked].astype(np.uint8)
+    # OpenCV takes ten times as long for labels with their boxes as for labels and contours.
+    labels = cv2.connectedComponents(pixels)[1]
+    contours, hierarchy = cv2.findContours(pixels, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    polyps = {}
+    for contour, (*_, parent) in zip(contours, hierarchy[0], strict=True):
+        if parent >= 0:  # a hole
+            continue
+        column, row = contour[0, 0]
+        label = labels[row, column]
+        left, top, across, down = cv2.boundingRect(contour)
         window = np.s_[top : top + down, left : left + across]
         region = labels[window] == label
         box = (x + left, y + top, x + left + across, y + top + down)
         values = probability[marked][window][region]
-        polyps.append(Polyp(box, region, float(values.mean()), peak=float(values.max())))
-    return polyps
+        polyps[label] = Polyp(box, region, float(values.mean()), peak=float(values.max()))
+    return sorted((polyps[label] for label in sorted(polyps)), key=lambda polyp: -polyp.area)
 
 
 def paint(polyps: list[Polyp], shape: tuple[int, ...]) -> np.ndarray:

@@ -95,8 +95,9 @@ def strangeness(picture: np.ndarray) -> float:
     *convolutions, (weights, bias) = _layers()
     maps = network_input(picture)
     for kernel, offset in convolutions:
-        padded = np.pad(maps, ((1, 1), (1, 1), (0, 0)))
         side = len(maps)
+        padded = np.zeros((side + 2, side + 2, maps.shape[2]), np.float32)  # np.pad takes longer than the layer
+        padded[1:-1, 1:-1] = maps
         patches = [padded[y : y + side : 2, x : x + side : 2] for y in range(3) for x in range(3)]
         maps = np.maximum(np.concatenate(patches, axis=2) @ kernel + offset, 0)
     return float(maps.mean(axis=(0, 1)) @ weights + bias)
