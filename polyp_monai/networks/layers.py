@@ -11,6 +11,11 @@ def resize_like(x: Tensor, reference: Tensor) -> Tensor:
     return F.interpolate(x, size=reference.shape[-2:], mode="bilinear", align_corners=False)
 
 
+def as_rows(x: Tensor) -> Tensor:
+    """(B, C, H, W) as (B, H * W, C). The fast back ends keep channels last, so they copy nothing."""
+    return x.permute(0, 2, 3, 1).flatten(1, 2)
+
+
 class ConvNorm(nn.Sequential):
     """A padded convolution, batch normalisation and, unless `relu` is false, a ReLU."""
 

@@ -54,6 +54,21 @@ def _has_bfloat16(core: Any) -> bool:
     return not capped and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
+def _flatten_layer_norms(converted: Any, operations: Any) -> None:
+    """OpenVINO takes (B, H, W, C) for channels first, and reorders it around each layer norm. Rows it leaves alone."""
+    for norm in converted.get_ops():
+        if norm.get_type_name() != "MVN" or len(norm.get_output_partial_shape(0)) != 4:
+            continue
+        source, axes = norm.input_values()
+        is_static = source.get_partial_shape().is_static and axes.get_node().get_type_name() == "Constant"
+        if not is_static or axes.get_node().get_vector().tolist() not in ([-1], [3]):
+            continue
+        shape = list(source.get_shape())
+        rows = operations.reshape(source, [1, -1, shape[-1]], special_zero=False)
+        normalised = operations.mvn(rows, [-1], **norm.get_attributes())
+        norm.output(0).replace(operations.reshape(normalised, shape, special_zero=False).output(0))
+
+
 class OpenVinoBackend:
     """Converts a model once, and keeps the result in a `CacheEntry`.
 
@@ -112,6 +127,7 @@ class OpenVinoBackend:
             with warnings.catch_warnings(action="ignore"), torch.no_grad():
                 traced = torch.jit.trace(network, images[:1], check_trace=False)
                 converted = self._openvino.convert_model(traced, example_input=images[:1], input=list(images[:1].shape))
+            _flatten_layer_norms(converted, self._openvino.opset13)
             compiled = self._compile(converted, "f32")
         except Exception as error:  # the converter's errors have no common base
             raise BackendError(f"OpenVINO cannot convert this model: {str(error)[:300]}") from error

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from polyp_monai.networks.layers import ConvNorm, Residual, resize_like
+from polyp_monai.networks.layers import ConvNorm, Residual, as_rows, resize_like
 
 
 def soft_pool(x: Tensor, dim: int) -> Tensor:
@@ -54,7 +54,7 @@ class FeatureEnhancement(nn.Module):
         self.spatial = nn.Conv2d(3, 1, 7, padding=3, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = _three_pools(x.flatten(2), 2).transpose(1, 2)
+        pooled = _three_pools(as_rows(x), 1)
         x = x * self.shared(pooled).sum(dim=1).sigmoid()[:, :, None, None]
         return x * self.spatial(_three_pools(x.permute(0, 2, 3, 1), 3).permute(0, 3, 1, 2)).sigmoid()
 
@@ -72,7 +72,7 @@ class GlobalAdaptive(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weights = self.key(x).flatten(2).softmax(dim=-1)
-        context = (weights @ x.flatten(2).transpose(1, 2)).squeeze(1)
+        context = (weights @ as_rows(x)).squeeze(1)
         return x + self.transform(context)[:, :, None, None]
 
 
