@@ -57,8 +57,11 @@ def real_frames(data: Path, width: int, height: int, count: int = 20) -> list[np
     ]
 
 
-def mixed_frames(data: Path, width: int, height: int, count: int = 20) -> list[np.ndarray]:
-    """Half of them with a polyp, and half without."""
-    polyp_free = sorted((data / "polypgen/train/polyp-free").glob("*/*.webp"))
-    chosen = polyp_free[:: len(polyp_free) // (count // 2)][: count // 2]
-    return real_frames(data, width, height, count // 2) + [resize(read_image(one), width, height) for one in chosen]
+def mixed_frames(data: Path, width: int, height: int, count: int = 60) -> list[np.ndarray]:
+    """Half of them with a polyp, and half without. They are unseen: a model has few doubts about its training frames."""
+    centre = data / "polypgen/test"
+    paths = []
+    for pattern in ("C6/images/*.webp", "polyp-free/*/*.webp"):
+        found = sorted(centre.glob(pattern))
+        paths += [found[at] for at in np.linspace(0, len(found) - 1, count // 2).astype(int)]
+    return [resize(read_image(path), width, height) for path in paths]
