@@ -7,8 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from polyp_monai.networks.encoders import Encoder
-from polyp_monai.networks.layers import resize_like
+from polyp_monai.networks.layers import as_rows, resize_like
 from polyp_monai.networks.prompts import PromptDecoder
+from polyp_monai.second_look import close_up, find_window, look_twice, merge
+
+
+def _may_branch(image: Tensor) -> bool:
+    """Whether to skip work by what an image shows. A recorded graph cannot, and a GPU would have to wait."""
+    return image.device.type == "cpu" and not torch.jit.is_tracing() and not torch.compiler.is_compiling()
 
 
 class PresenceHead(nn.Module):
@@ -28,8 +34,8 @@ class PresenceHead(nn.Module):
         features = F.gelu(self.deep(levels[2]) + resize_like(self.deepest(levels[3]), levels[2]))
         logits = proposal.detach().float().clamp(-30.0, 30.0)
         weights = (-F.softplus(-logits)).flatten(2).softmax(dim=-1)
-        pooled = resize_like(features, proposal).flatten(2) @ weights.transpose(1, 2).to(features.dtype)
-        return self.judge(pooled.squeeze(-1)).view(-1, 1, 1, 1)
+        pooled = weights.to(features.dtype) @ as_rows(resize_like(features, proposal))
+        return self.judge(pooled).view(-1, 1, 1, 1)
 
 
 class PolypNetwork(nn.Module):
@@ -42,17 +48,25 @@ class PolypNetwork(nn.Module):
         decoder: takes them and returns the prediction and the stacked heads, at the finest level's size.
         presence: whether to add a `PresenceHead`.
         half_turn: outside training, also look at the frame upside down, and average the two answers.
+        second_look: outside training, look closer at what the first look leaves in doubt, and average the two answers.
         prompts: whether to add a `PromptDecoder`. It has no part in `forward`.
     """
 
     def __init__(
-        self, encoder: Encoder, decoder: nn.Module, presence: bool, half_turn: bool = False, prompts: bool = False
+        self,
+        encoder: Encoder,
+        decoder: nn.Module,
+        presence: bool,
+        half_turn: bool = False,
+        second_look: bool = False,
+        prompts: bool = False,
     ) -> None:
         super().__init__()
         self.encoder = encoder
         self.decoder = decoder
         self.presence = PresenceHead(encoder.channels) if presence else None
         self.half_turn = half_turn
+        self.second_look = second_look
         self.prompter = PromptDecoder(encoder.channels) if prompts else None
 
     def forward(self, image: Tensor, all_heads: bool = False) -> Tensor:
@@ -60,6 +74,16 @@ class PolypNetwork(nn.Module):
         if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips the block only in this form)
             if all_heads is True:  # a tracer passes the default as a tensor
                 return self._heads(image)  # type: ignore[return-value]
+        if self.training or not self.second_look:
+            return self.look_once(image)
+        if not torch.jit.is_scripting():  # noqa: SIM102
+            if _may_branch(image):
+                return look_twice(self.look_once, image)
+        logits = self.look_once(image)
+        window = find_window(logits)
+        return merge(logits, self.look_once(close_up(image, window)), window)
+
+    def look_once(self, image: Tensor) -> Tensor:
         prediction, judged = self.propose(image)
         logits = resize_like(prediction, image)
         return logits if judged is None else torch.minimum(logits, judged)

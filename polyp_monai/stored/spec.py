@@ -4,7 +4,7 @@ import inspect
 import json
 import pydoc
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -63,10 +63,18 @@ class ModelSpec:
         return self.is_own and bool(self.network_args.get("prompts"))
 
     @property
+    def has_second_look(self) -> bool:
+        return self.is_own and bool(self.network_args.get("second_look"))
+
+    @property
     def title(self) -> str:
         if "encoder" in self.network_args and self.is_own:
             return f"{self.architecture} on {self.network_args['encoder']}"
         return self.architecture.rpartition(".")[2]
+
+    def without(self, argument: str) -> "ModelSpec":
+        """The same, with this argument of the network left at its default."""
+        return replace(self, network_args={key: value for key, value in self.network_args.items() if key != argument})
 
     def network_class(self) -> type[nn.Module] | None:
         """The network's class, if it is one of this package or of `monai.networks`. Nothing else is imported."""

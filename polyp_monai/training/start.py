@@ -16,7 +16,7 @@ from polyp_monai.stored.tensors import load_weights
 from polyp_monai.training.step import scaled_size
 
 _DEFAULT = ModelSpec("MSIRANet", {"encoder": "pvt_v2_b2", "presence": True}, 256, 0.5, True)
-_CHANGEABLE = ("presence", "half_turn", "prompts")
+_CHANGEABLE = ("presence", "half_turn", "second_look", "prompts")
 """A fine-tune may change these arguments of its starting network."""
 _OPTIONAL_HEADS = ("presence.", "prompter.")
 
@@ -64,7 +64,7 @@ def describe_model(
             )
         return replace(spec, architecture=architecture or spec.architecture, network_args=spec.network_args | asked)
     if spec.has_prompts:  # that decoder suits only the encoder that it was trained on
-        spec = replace(spec, network_args={key: value for key, value in spec.network_args.items() if key != "prompts"})
+        spec = spec.without("prompts")
     has = {"architecture": spec.architecture, "presence": False, **spec.network_args}
     asked |= _given({"architecture": architecture})
     changes = {key: value for key, value in asked.items() if value != has.get(key)}

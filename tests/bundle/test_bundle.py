@@ -69,7 +69,8 @@ def test_the_built_in_bundle_has_monais_properties_but_does_not_run_without_data
 @pytest.mark.parametrize("architecture", ["MSIRANet", "CFAPVT"])
 def test_monais_checks_and_exports(architecture, phantoms, tmp_path):
     settings = {"encoder": "pvt_v2_b0", "pretrained": False, "image_size": 64, "epochs": 1, "tracking_enabled": False}
-    root = train(phantoms, tmp_path / "run", architecture=architecture, **settings)
+    twice = {"second_look": architecture == "CFAPVT"}
+    root = train(phantoms, tmp_path / "run", architecture=architecture, network_args=twice, **settings)
     files = {"config_file": str(root / "configs/inference.yaml"), "meta_file": str(root / "configs/metadata.json")}
     assert create_workflow(**files, workflow_type="infer").check_properties() == []
     verify_net_in_out("network_def", device="cpu", **files)

@@ -12,9 +12,11 @@ from polyp_monai import Segmenter
 from polyp_monai.data.phantoms import make_phantom
 from polyp_monai.errors import UsageError
 from polyp_monai.evaluation.overlap import dice
+from polyp_monai.inference.backends import open_backend
 from polyp_monai.inference.backends.agreement import BackendError, require_agreement
 from polyp_monai.inference.backends.cache import CacheEntry, cache_folder
 from polyp_monai.inference.devices import half_precision
+from polyp_monai.inference.models import StoredModel
 from polyp_monai.inference.upload import upload
 from polyp_monai.media.view import prepare
 from tests.support import cli, python
@@ -146,3 +148,24 @@ def test_export_takes_any_batch_and_overwrites_nothing(bundle, segmenter, tmp_pa
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     np.testing.assert_allclose(session.run(["logits"], {"image": images.numpy()})[0], expected, atol=1e-3)
     assert cli("export", "--model", bundle, "-o", tmp_path) == 1
+
+
+def test_every_way_to_run_a_model_takes_the_same_second_look(bundle, tmp_path):
+    once = StoredModel.find(bundle)
+    once.copy_to(tmp_path / "twice", network_args=once.spec.network_args | {"second_look": True})
+    plain = make_phantom(3, polyps=0)[0]
+    frames = [(share * make_phantom(3)[0] + (1 - share) * plain).astype(np.uint8) for share in np.linspace(0, 1, 12)]
+    images = torch.stack([torch.from_numpy(prepare(frame, 96, field_of_view=False)[0]) for frame in frames])
+    twice = StoredModel.find(tmp_path / "twice")
+    with torch.no_grad():
+        expected = twice.load().eval()(images)
+        assert (expected - once.load().eval()(images)).abs().max() > 0.2
+
+    assert cli("export", "--model", twice.root, "-o", tmp_path) == 0
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    ways = [open_backend(name, twice, torch.device("cpu"))[1] for name in ("torch", "openvino")]
+    ways += [torch.jit.load(tmp_path / "model.ts"), lambda image: session.run(None, {"image": image.numpy()})[0]]
+    with torch.no_grad():
+        for run in ways:
+            np.testing.assert_allclose(np.concatenate([run(image[None]) for image in images]), expected, atol=0.01)
+    assert Segmenter.load(twice.root).fingerprint != Segmenter.load(bundle).fingerprint

@@ -21,7 +21,7 @@ VARIANTS = [
     (CFAPVT, "pvt_v2_b0", {"adaptive": False}, 2),
     (CFAPVT, "mobilenetv3_large_100", {"presence": True}, 2),
     (CFAPVT, "edgenext_xx_small", {"presence": True, "half_turn": True}, 2),
-    (CFAPVT, "convnext_atto", {}, 2),
+    (CFAPVT, "convnext_atto", {"second_look": True}, 2),
     (CFAPVT, "swin_tiny_patch4_window7_224", {}, 2),
 ]
 

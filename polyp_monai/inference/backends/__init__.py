@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 
 import torch
@@ -11,6 +13,7 @@ from polyp_monai.errors import UsageError
 from polyp_monai.inference.backends.agreement import BackendError
 from polyp_monai.inference.devices import half_precision
 from polyp_monai.inference.models import StoredModel
+from polyp_monai.second_look import look_twice
 
 logger = logging.getLogger(__name__)
 Backend = Callable[[Tensor], Tensor]
@@ -19,6 +22,9 @@ DEVICE_OF = {"openvino": "cpu", "openvino-bf16": "cpu", "cuda-graph": "cuda"}
 
 def open_backend(name: str, model: StoredModel, device: torch.device, streams: int = 1) -> tuple[str, Backend]:
     """The back end and its name. `auto` takes the device's fast one, or `torch` if that cannot run this model."""
+    if model.spec.has_second_look:  # converted whole, the network would take it on every frame
+        name, look = open_backend(name, replace(model, spec=model.spec.without("second_look")), device, streams)
+        return name, partial(look_twice, look)
     if name not in ("auto", "torch", *DEVICE_OF):
         raise UsageError(f"Unknown back end {name!r}. Use one of auto, torch, {', '.join(DEVICE_OF)}.")
     if DEVICE_OF.get(name, device.type) != device.type:

@@ -19,6 +19,7 @@ class CFAPVT(PolypNetwork):
         width: the decoder's width.
         presence: add a head that judges whether the frame holds a polyp.
         half_turn: outside training, average with the answer for the frame upside down, at twice the cost.
+        second_look: outside training, look closer at a frame that the first look leaves in doubt.
         prompts: add a decoder for clicks and boxes, which the `prompt` recipe trains.
     """
 
@@ -33,8 +34,9 @@ class CFAPVT(PolypNetwork):
         width: int = 32,
         presence: bool = False,
         half_turn: bool = False,
+        second_look: bool = False,
         prompts: bool = False,
     ) -> None:
         pyramid = create_encoder(encoder, pretrained)
         decoder = CFADecoder(pyramid.channels, width, bridging, enhancement, adaptive)
-        super().__init__(pyramid, decoder, presence, half_turn, prompts)
+        super().__init__(pyramid, decoder, presence, half_turn, second_look, prompts)

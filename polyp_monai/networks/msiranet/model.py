@@ -25,6 +25,7 @@ class MSIRANet(PolypNetwork):
         widths: the decoder's four widths, finest first; by default the encoder's.
         head_width: the width of ASPD and of the heads.
         presence: add a head that judges whether the frame holds a polyp.
+        second_look: outside training, look closer at a frame that the first look leaves in doubt.
         prompts: add a decoder for clicks and boxes, which the `prompt` recipe trains.
     """
 
@@ -39,6 +40,7 @@ class MSIRANet(PolypNetwork):
         widths: Sequence[int] | None = None,
         head_width: int = 32,
         presence: bool = False,
+        second_look: bool = False,
         prompts: bool = False,
     ) -> None:
         if attention not in (*READINGS, "none"):
@@ -57,4 +59,5 @@ class MSIRANet(PolypNetwork):
                 else:
                     entry.append(AttentionBlock(width, attention))
             entries.append(entry)
-        super().__init__(pyramid, MSIRADecoder(entries, widths, head_width, pma, sara), presence, prompts=prompts)
+        decoder = MSIRADecoder(entries, widths, head_width, pma, sara)
+        super().__init__(pyramid, decoder, presence, second_look=second_look, prompts=prompts)
