@@ -58,7 +58,7 @@ def real_frames(data: Path, width: int, height: int, count: int = 20) -> list[np
 
 
 def mixed_frames(data: Path, width: int, height: int, count: int = 60) -> list[np.ndarray]:
-    """Half of them with a polyp, and half without. They are unseen: a model has few doubts about its training frames."""
+    """Half of them with a polyp, and half without. They are unseen, since training frames raise few doubts."""
     centre = data / "polypgen/test"
     paths = []
     for pattern in ("C6/images/*.webp", "polyp-free/*/*.webp"):
