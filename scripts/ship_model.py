@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -28,6 +29,11 @@ def blended(new: dict[str, Tensor], old: dict[str, Tensor], share: float) -> dic
     return {key: one.lerp(old[key].float(), share) if one.is_floating_point() else one for key, one in new.items()}
 
 
+def network_of(model: StoredModel) -> tuple[str, dict[str, Any]]:
+    """What the weights must fit. A second look has none of its own."""
+    return model.spec.architecture, model.spec.without("second_look").network_args
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
@@ -44,7 +50,7 @@ def main() -> None:
             parser.error(f"{run.name} must be trained with --recipe prompt, from the shipped `accurate`")
         own = {key.removeprefix(_PROMPTER): value for key, value in weights.items() if key.startswith(_PROMPTER)}
         save_halved(own, PROMPT_WEIGHTS)
-    elif (run.spec.architecture, run.spec.network_args) != (shipped.spec.architecture, shipped.spec.network_args):
+    elif network_of(run) != network_of(shipped):
         parser.error(f"First describe {run.name} in the bundle's {SHIPPED[arguments.name][-1]}: {run.spec.as_config()}")
     else:
         save_halved(blended(weights, read_tensors(shipped.weights), arguments.keep), shipped.weights)

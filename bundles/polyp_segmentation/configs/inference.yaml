@@ -11,10 +11,11 @@ network_def:
   presence: true
   width: 48
   half_turn: false
+  second_look: true
 weights: model.pt
 image_size: 308
 threshold: 0.5  # a pixel above this probability is polyp
-detection_threshold: 0.816  # a region counts only if its highest probability exceeds this
+detection_threshold: 0.741  # a region counts only if its highest probability exceeds this
 field_of_view: true
 tiles: 1  # above 1, also look at this many times the working size, in overlapping tiles
 

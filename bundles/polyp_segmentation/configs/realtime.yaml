@@ -4,6 +4,7 @@ network_def:
   pretrained: false
   encoder: edgenext_small.usi_in1k
   presence: true
+  second_look: true
 weights: realtime.pt
 image_size: 256
-detection_threshold: 0.8
+detection_threshold: 0.695
