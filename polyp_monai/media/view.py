@@ -92,18 +92,25 @@ def _search(small: np.ndarray, height: int, width: int) -> View:
     for colour in _screen_colours(small):
         screen |= cv2.inRange(small, colour - _TOLERANCE, colour + _TOLERANCE)
     picture = cv2.morphologyEx(~screen, cv2.MORPH_OPEN, _THICKER_THAN_TEXT)
-    _, labels, parts, _ = cv2.connectedComponentsWithStats(picture, connectivity=4)
-    if len(parts) < 2:
+    if not picture.any():
         return whole
-    areas = parts[:, cv2.CC_STAT_AREA]
-    large = areas >= 0.25 * areas[1:].max()
-    large[0] = False
-    x, y, across, down = cv2.boundingRect(without_inset(large[labels], small).view(np.uint8))
+    x, y, across, down = cv2.boundingRect(without_inset(_large_parts(picture), small).view(np.uint8))
     scale_x, scale_y = width / small.shape[1], height / small.shape[0]
     left, right = round(x * scale_x), round((x + across) * scale_x)
     top, bottom = round(y * scale_y), round((y + down) * scale_y)
     plausible = (right - left) * (bottom - top) >= 0.04 * height * width and 0.5 <= (right - left) / (bottom - top) <= 2
     return View(left, top, right, bottom, height, width) if plausible else whole
+
+
+def _large_parts(picture: np.ndarray) -> np.ndarray:
+    """Where the parts lie that are at least a quarter as large as the largest."""
+    count, labels = cv2.connectedComponents(picture, connectivity=4)
+    if count == 2:  # the background and one part, as on most frames
+        return picture > 0
+    areas = np.bincount(labels.ravel())
+    large = areas >= 0.25 * areas[1:].max()
+    large[0] = False
+    return large[labels]
 
 
 def _screen_colours(frame: np.ndarray) -> np.ndarray:
