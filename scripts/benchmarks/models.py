@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import timm
@@ -48,13 +49,14 @@ def runtimes(data: Path) -> Iterator[Row]:
     import onnxruntime
 
     for name in SHIPPED:
-        model = StoredModel.find(name)
+        shipped = StoredModel.find(name)
+        model = replace(shipped, spec=shipped.spec.without("second_look"))  # an export would take it on every frame
         images = [torch.rand(1, 3, model.spec.image_size, model.spec.image_size)] * 20
         ours = typical(open_backend("openvino", model, CPU)[1], images)
         with tempfile.TemporaryDirectory() as scratch:
             session = onnxruntime.InferenceSession(export(model, Path(scratch), "onnx")[0])
         theirs = typical(lambda image, session=session: session.run(None, {"image": image.numpy()}), images)
-        yield Row(f"`{name}`, network alone, OpenVINO", ours, "ONNX Runtime", theirs)
+        yield Row(f"`{name}`, one look, OpenVINO", ours, "ONNX Runtime", theirs)
         if half_precision(CPU):
             halved = typical(open_backend("openvino-bf16", model, CPU)[1], images)
-            yield Row(f"`{name}`, network alone, `openvino-bf16`", halved, "`openvino`", ours)
+            yield Row(f"`{name}`, one look, `openvino-bf16`", halved, "`openvino`", ours)
