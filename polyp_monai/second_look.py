@@ -15,8 +15,7 @@ from torch import Tensor
 
 def doubt(logits: Tensor, faint: float = -0.5, certain: float = 5.5) -> Tensor:
     """(B, 1, 1, 1), from 0 to 1. It is 0 for a frame whose highest logit is at most `faint` or at least `certain`."""
-    # `amax` would wake PyTorch's threads, which then spin on the cores that OpenVINO needs.
-    peak = logits.flatten(1).max(dim=1).values.view(-1, 1, 1, 1)
+    peak = logits.amax(dim=(1, 2, 3), keepdim=True)
     return torch.minimum(peak - faint, certain - peak).clamp(0.0, 1.0)
 
 

@@ -169,3 +169,19 @@ def test_every_way_to_run_a_model_takes_the_same_second_look(bundle, tmp_path):
         for run in ways:
             np.testing.assert_allclose(np.concatenate([run(image[None]) for image in images]), expected, atol=0.01)
     assert Segmenter.load(twice.root).fingerprint != Segmenter.load(bundle).fingerprint
+
+
+def test_a_second_look_on_openvino_leaves_each_callers_number_of_threads():
+    script = """
+import threading, torch
+from polyp_monai import Segmenter
+from polyp_monai.data.phantoms import make_phantom
+torch.set_num_threads(3)
+segmenter = Segmenter.load("realtime", backend="openvino")
+def call():
+    segmenter(make_phantom(0)[0])
+    print(torch.get_num_threads())
+call()
+threading.Thread(target=call).start()
+"""
+    assert python("-c", script).split() == ["3", "3"]

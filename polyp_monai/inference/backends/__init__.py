@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from polyp_monai.errors import UsageError
@@ -24,7 +25,8 @@ def open_backend(name: str, model: StoredModel, device: torch.device, streams: i
     """The back end and its name. `auto` takes the device's fast one, or `torch` if that cannot run this model."""
     if model.spec.has_second_look:  # converted whole, the network would take it on every frame
         name, look = open_backend(name, replace(model, spec=model.spec.without("second_look")), device, streams)
-        return name, partial(look_twice, look)
+        both_looks: Backend = partial(look_twice, look)
+        return name, _on_one_thread(both_looks) if name.startswith("openvino") else both_looks
     if name not in ("auto", "torch", *DEVICE_OF):
         raise UsageError(f"Unknown back end {name!r}. Use one of auto, torch, {', '.join(DEVICE_OF)}.")
     if DEVICE_OF.get(name, device.type) != device.type:
@@ -52,3 +54,15 @@ def open_backend(name: str, model: StoredModel, device: torch.device, streams: i
             raise
         logger.warning("Using the slower torch back end. %s", error)
     return "torch", model.load().eval().to(device)
+
+
+def _on_one_thread(backend: Backend) -> Backend:
+    """Keep PyTorch's threads asleep during a call. Once woken, they spin on the cores that OpenVINO needs."""
+    openmp = ThreadpoolController().select(user_api="openmp")
+
+    def call(images: Tensor) -> Tensor:
+        torch.get_num_threads()  # on a new thread, this sets the number that the limit must restore
+        with openmp.limit(limits=1):
+            return backend(images)
+
+    return call
