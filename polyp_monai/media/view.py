@@ -56,14 +56,18 @@ class View(NamedTuple):
         return array[self.top : self.bottom, self.left : self.right]
 
 
-def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Resize, averaging when shrinking so that fine texture does not alias."""
+def resize(pixels: np.ndarray, width: int, height: int, quick: bool = False) -> np.ndarray:
+    """Resize, averaging when shrinking so that fine texture does not alias.
+
+    Args:
+        quick: interpolate what is left after halving, which is good enough to look at.
+    """
     while pixels.shape[0] >= 2 * height and pixels.shape[1] >= 2 * width:
         # OpenCV halves an even-sized image many times faster than it averages by any other factor.
         rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
         pixels = cv2.resize(pixels[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
-    shrinking = pixels.shape[0] > height and pixels.shape[1] > width
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+    averaging = not quick and pixels.shape[0] > height and pixels.shape[1] > width
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if averaging else cv2.INTER_LINEAR)
 
 
 def find_view(frame: np.ndarray) -> View:

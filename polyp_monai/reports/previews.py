@@ -29,7 +29,7 @@ def encoded(picture: np.ndarray, view: View, side: int) -> bytes:
     """A picture that stands for `view`, as a preview."""
     height, width = picture.shape[:2]
     if (scale := side / max(height, width)) < 1:
-        picture = resize(picture, max(round(width * scale), 1), max(round(height * scale), 1))
+        picture = resize(picture, max(round(width * scale), 1), max(round(height * scale), 1), quick=True)
     file = io.BytesIO()
     comment = json.dumps([int(value) for value in view])
     Image.fromarray(picture).save(file, "JPEG", quality=85 if side > MEDIUM else 72, comment=comment)
