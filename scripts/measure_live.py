@@ -1,11 +1,10 @@
 """The delay of `live` on a 1080p stream that FFmpeg serves on loopback, which is cut halfway and then restored.
 
-Results are saved, and the page's frames are fetched as a browser would. An inference time is that of `Segmenter` on
-one of the stream's frames, with nothing else running.
+Results are saved, and the page's frames are fetched as a browser would. An inference time is the mean of
+`Segmenter` over the stream's frames, with nothing else running.
 """
 
 import argparse
-import itertools
 import json
 import socket
 import subprocess
@@ -24,7 +23,7 @@ from polyp_monai.live.session import Session
 from polyp_monai.live.sources import LiveSource
 from polyp_monai.media.sources import open_source
 from polyp_monai.web.server import serving
-from scripts.benchmarks.timing import typical
+from scripts.benchmarks.timing import average
 from scripts.recordings import FFMPEG, write_loop
 
 SECONDS_CUT = 5
@@ -57,7 +56,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         write_loop(arguments.data, loop := Path(scratch) / "loop.mp4")
         segmenter = Segmenter.load(arguments.model)
-        inference = typical(segmenter, [frame.pixels for frame in itertools.islice(open_source(loop).frames, 30)])
+        inference = average(segmenter, [frame.pixels for frame in open_source(loop).frames])
         session, stop = Session(segmenter, LiveSource.named(url), Options(), Path(scratch) / "out"), threading.Event()
         thread = threading.Thread(target=session.run, args=[stop])
         with serving(routes(session, arguments.model)) as address:
