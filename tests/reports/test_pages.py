@@ -150,7 +150,7 @@ def test_ten_thousand_images_make_a_small_page_that_leads_to_each(page, sighting
 
 
 def test_every_finding_of_a_large_run_is_printed(page, bundle, tmp_path):
-    for seed in range(PREVIEWS + 10):
+    for seed in range(PREVIEWS + 50):
         write_still(tmp_path / f"in/still-{seed:03d}.png", make_phantom(seed, 100, 80)[0])
     for number in range(11):
         write_video(
