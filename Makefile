@@ -19,8 +19,9 @@ setup: .venv/installed $(SIDE:%=.venv/monai-%/installed)
 demo: .venv/installed
 	$(BIN)/polyp-monai demo
 
+# Two workers share the cores, so PyTorch's idle threads must not spin.
 test: setup
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check
