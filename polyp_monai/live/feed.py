@@ -14,6 +14,17 @@ SILENCE = 1.5
 """Seconds without a frame after which the signal counts as lost."""
 _SECONDS_BETWEEN_TRIES = 0.5
 _ASSUMED_RATE = 25
+_STALE = 0.01
+_SOON = 0.035
+
+
+def patience(age: float, step: float) -> float:
+    """Seconds to wait for the next frame, when the newest is `age` seconds old and frames come `step` apart.
+
+    A machine that cannot keep up must pass over frames anyway. If it starts on fresh ones, its results lag less.
+    """
+    due = step - age
+    return max(due + _STALE, 0) if age > _STALE and due < _SOON else 0
 
 
 class Feed:
@@ -37,6 +48,7 @@ class Feed:
         self._last: Incoming | None = None
         self._started = 0.0
         self._heard = 0.0
+        self._step = 0.0
         self._changed = threading.Condition()
         self._stopping = threading.Event()
         # A daemon, because a pipe without a writer blocks for ever.
@@ -58,6 +70,9 @@ class Feed:
         """The newest frame that has not been taken, or None if none comes in time."""
         with self._changed:
             self._changed.wait_for(lambda: self._newest or self.ended, timeout)
+            waiting = self._newest
+            seconds = patience(time.monotonic() - self._heard, self._step)
+            self._changed.wait_for(lambda: self._newest is not waiting or self.ended, seconds if waiting else 0)
             arrival, self._newest = self._newest, None
         return arrival
 
@@ -100,6 +115,7 @@ class Feed:
                 with self._changed:
                     self.received += 1
                     self._heard = time.monotonic()
+                    self._step = frame.at - (self._last or frame).at
                     self._newest = self._last = frame
                     self._changed.notify_all()
 

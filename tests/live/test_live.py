@@ -17,6 +17,7 @@ from playwright.sync_api import expect
 
 from polyp_monai.batch.writer import Options
 from polyp_monai.data.phantoms import make_phantom
+from polyp_monai.live.feed import patience
 from polyp_monai.live.page import routes
 from polyp_monai.live.session import Session
 from polyp_monai.live.sources import LiveSource
@@ -170,6 +171,18 @@ def test_a_slow_model_takes_the_newest_frame(segmenter, tmp_path, monkeypatch):
         monkeypatch.setattr(segmenter, "_infer", slow)
         wait_for(lambda: (shown := session.shown_after(0, 1)) and shown.frame.number == 39)
     assert len(session.delays) < 10
+
+
+@given(st.floats(0, 2), st.floats(0, 2))
+def test_no_frame_is_held_back_for_long(age, step):
+    assert 0 <= patience(age, step) <= 0.045
+
+
+@pytest.mark.parametrize(
+    ("age", "step", "waits"), [(0.002, 0.04, False), (0.025, 0.04, True), (0.025, 0.2, False), (0.3, 0.04, False)]
+)
+def test_only_a_stale_frame_gives_way_and_only_to_one_that_is_due(age, step, waits):
+    assert (patience(age, step) > 0) == waits
 
 
 def test_a_slow_decoder_skips_ahead_and_does_not_lag(camera):
